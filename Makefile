@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCE := learner daemon analysis cli systemd
+
+.PHONY: demo test test-slow test-vm lint bench deb clean
+
+demo: .venv/.run
+	@mkdir -p build
+	$(BIN)/spinwise demo --html build/demo.html
+
+test: .venv/.test
+	$(BIN)/pytest
+
+test-slow: .venv/.test
+	$(BIN)/pytest -m slow
+
+test-vm: .venv/.test deb
+	$(BIN)/pytest -m vm tests/vm
+
+# mypy does not follow setuptools' package-dir mapping, so it gets a link named after the package.
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/typing && ln -sfn ../.. build/typing/spinwise
+	cd build/typing && ../../$(BIN)/mypy --strict --config-file ../../pyproject.toml $(SOURCE:%=-p spinwise.%)
+
+# make bench ONLY=footprint runs one of bench/*.py. Every one runs, even after another has missed a target.
+bench: .venv/.test
+	@missed=0; for name in $(or $(ONLY),$(filter-out common,$(basename $(notdir $(wildcard bench/*.py))))); do \
+		PYTHONPATH=tests $(BIN)/python -m bench.$$name || missed=1; done; exit $$missed
+
+deb:
+	packaging/build-deb
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e . && touch $@
+
+.venv/.test .venv/.lint: .venv/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e '.[$*]' && touch $@

@@ -1,0 +1,1 @@
+"""The BestShift curves of a trials-by-experts loss matrix."""

@@ -1,0 +1,1 @@
+"""What a cache in front of the disk would buy."""

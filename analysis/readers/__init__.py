@@ -1,0 +1,1 @@
+"""Trace files in, requests or idle periods out."""

@@ -1,0 +1,106 @@
+"""Options that several commands share."""
+
+import functools
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from spinwise.daemon.dirs import DEFAULT_DIRS, Dirs
+from spinwise.learner.errors import BadInput
+from spinwise.learner.policies.registry import make_policy
+from spinwise.learner.settings import PROFILES
+
+Command = Callable[..., Any]
+Flags = dict[str, Any]  # the policy flags that were given, as arguments for `make_settings`
+
+LARGEST_NUMBER = 1e9
+
+
+class Number(click.ParamType):
+    """Unlike click's FloatRange, it refuses NaN."""
+
+    name = "number"
+
+    def __init__(self, least: float = 0.0, word: str | None = None) -> None:
+        self._least, self._word = least, word
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if value == self._word:
+            return math.inf
+        try:
+            number = float(value)
+        except ValueError:
+            number = math.nan
+        if not self._least <= number <= LARGEST_NUMBER:
+            choice = f", or {self._word}" if self._word else ""
+            self.fail(f"{value!r} is not a number from {self._least:g} to {LARGEST_NUMBER:,.0f}{choice}", param, ctx)
+        return number
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def dirs_options(command: Command) -> Command:
+    """Passes `dirs`."""
+    folder = click.Path(file_okay=False, readable=False, path_type=Path)
+
+    @click.option("--state-dir", type=folder, default=DEFAULT_DIRS.state, show_default=True, help="Where the log is.")
+    @click.option(
+        "--runtime-dir",
+        type=folder,
+        default=DEFAULT_DIRS.runtime,
+        show_default=True,
+        help="Where the service keeps its status and its newest rows, in memory.",
+    )
+    @functools.wraps(command)
+    def wrapper(state_dir: Path, runtime_dir: Path, **rest: Any) -> Any:
+        return command(dirs=Dirs(state_dir.absolute(), runtime_dir.absolute()), **rest)
+
+    return wrapper
+
+
+def policy_options(*also: str) -> Callable[[Command], Command]:
+    """Passes `flags`. `also` are further words that the command takes for --policy."""
+
+    def known(ctx: click.Context, param: click.Parameter, name: str | None) -> str | None:
+        try:
+            if name is not None and name not in also:
+                make_policy(name)
+        except BadInput as error:
+            raise click.BadParameter(str(error)) from None
+        return name
+
+    names = ", ".join(["auto (the default)", "share", "fixed:SECONDS", "break-even", "never", *also])
+
+    def decorate(command: Command) -> Command:
+        @click.option("--policy", metavar="NAME[:ARG]", callback=known, help=f"How timeouts are chosen: {names}.")
+        @click.option("--profile", type=click.Choice(list(PROFILES)), help="The kind of disk: 2.5 or 3.5 inch.")
+        @click.option(
+            "--break-even",
+            "break_even_s",
+            type=Number(0.001),
+            metavar="S",
+            help="Seconds of spinning that one stop and start cost.",
+        )
+        @click.option("--min-timeout", "min_timeout_s", type=Number(), metavar="S", help="Never stop sooner than this.")
+        @click.option("--cycles-per-day", type=Number(word="unlimited"), metavar="N|unlimited", help="The wear budget.")
+        @click.option(
+            "--wait-cost",
+            type=Number(),
+            metavar="N",
+            help="Seconds of spinning that are worth paying to avoid one second of waiting for a spin-up.",
+        )
+        @functools.wraps(command)
+        def wrapper(**given: Any) -> Any:
+            keys = ("policy", "profile", "break_even_s", "min_timeout_s", "cycles_per_day", "wait_cost")
+            flags = {key: value for key in keys if (value := given.pop(key)) is not None}
+            if flags.get("cycles_per_day") == math.inf:
+                flags["cycles_per_day"] = None
+            return command(flags=flags, **given)
+
+        return wrapper
+
+    return decorate

@@ -1,0 +1,62 @@
+"""Tables, sentences and progress. No text is ever read as markup, and a pipe gets plain text."""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+from rich.text import Text
+
+from spinwise.learner.text import printable
+
+PIPE_WIDTH = 10_000  # nothing is folded for a program to read
+
+
+def console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else PIPE_WIDTH)
+
+
+def say(text: str = "", style: str = "") -> None:
+    console().print(Text(printable(text), style))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """A header that starts with ">" is a column of figures."""
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        made.add_column(header.removeprefix(">"), justify="right" if header[:1] == ">" else "left", overflow="fold")
+    for row in rows:
+        made.add_row(*(Text(printable(cell)) for cell in row))
+    return made
+
+
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    console().print(table(headers, rows))
+
+
+def show_json(value: Any, indent: int | None = 2) -> None:
+    """Infinity, which JSON lacks, becomes null."""
+    click.echo(json.dumps(_finite(value), indent=indent))
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call with the fraction done. The bar shows only on a terminal."""
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task(description, total=1.0)
+        yield lambda fraction: bar.update(task, completed=fraction)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,1 @@
+"""The service, and everything that knows about Linux."""

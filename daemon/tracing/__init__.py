@@ -1,0 +1,1 @@
+"""Which program touched a disk, from the kernel's trace events."""

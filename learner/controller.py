@@ -1,0 +1,129 @@
+"""One disk's state machine. The service, replay and the demo all drive it, and it alone enforces the guarantees."""
+
+import math
+from dataclasses import asdict
+from enum import Enum, auto
+from typing import Any
+
+from spinwise.learner.budget import Budget
+from spinwise.learner.energy import SHORTEST_IDLE_S
+from spinwise.learner.events import Busy, Cap, Checkpoint, Configure, Cut, Event, Failed, Hold, Idle, Quiet, Sleep
+from spinwise.learner.policies.base import Situation
+from spinwise.learner.policies.registry import make_policy
+from spinwise.learner.settings import PROFILES, Settings
+
+
+class Phase(Enum):
+    BUSY = auto()
+    IDLE = auto()
+    STOPPED = auto()
+
+
+class Controller:
+    def __init__(self, settings: Settings | None = None) -> None:
+        """Without settings it stops nothing until it is told some."""
+        self.settings = PROFILES["desktop"].but(policy="never", cycles_per_day=None)
+        self.policy = make_policy(self.settings.policy, self.settings.seed)
+        self.budget = Budget()
+        self.phase = Phase.BUSY
+        self.held = False
+        self.timeout_s = math.inf  # of the present idle period, or else the last
+        self._retry_s = -math.inf
+        self._situation: Situation | None = None
+        self._shelf: dict[str, dict[str, Any]] = {}  # what policies that are not in use have learned
+        if settings is not None:
+            self.tell(Configure(0.0, settings))
+
+    @property
+    def due_s(self) -> float:
+        """When the disk is to be stopped if it stays quiet. Every limit on a stop meets here."""
+        if self.phase is not Phase.IDLE or self.held or self._situation is None:
+            return math.inf
+        return max(self._situation.at_s + self.timeout_s, self.budget.next_stop_s, self._retry_s)
+
+    def tell(self, event: Event) -> bool:
+        """Returns whether to stop the disk now."""
+        match event, self.phase:
+            case Idle(at_s, burst), Phase.BUSY:
+                self._choose(Situation.of(at_s, burst, self.settings, self.budget))
+                self.phase = Phase.IDLE
+            case Quiet(at_s), Phase.IDLE if at_s >= self.due_s:
+                return self._stop(at_s)
+            case Sleep(at_s), Phase.IDLE:
+                return self._stop(at_s)
+            case Failed(at_s, retry_in_s, refund), Phase.STOPPED:
+                self.budget = self.budget.add(at_s, float(refund))
+                self._retry_s = at_s + retry_in_s
+                self.phase = Phase.IDLE
+            case Busy(at_s), Phase.IDLE | Phase.STOPPED:
+                self._learn(at_s)
+                self.phase = Phase.BUSY
+            case Cut(), _:
+                self.phase = Phase.BUSY
+            case Hold(at_s, held), _:
+                self.held = held
+                self._retry_s = max(self._retry_s, at_s)  # a stop that was held back is not dated into the hold
+            case Configure(at_s, settings), _:
+                self._configure(at_s, settings)
+            case Cap(at_s, level), _:
+                self.budget = self.budget.capped(at_s, level)
+            case Checkpoint(_, state), _:
+                self._load(state)
+        return False
+
+    def save(self) -> dict[str, Any]:
+        """Plain data for a `Checkpoint`."""
+        return {
+            "settings": asdict(self.settings),
+            "budget": asdict(self.budget),
+            "phase": self.phase.name,
+            "held": self.held,
+            "timeout_s": self.timeout_s,
+            "retry_s": self._retry_s,
+            "situation": self._situation and asdict(self._situation),
+            "learned": self._learned(),
+        }
+
+    def _choose(self, situation: Situation) -> None:
+        self._situation = situation
+        wanted_s = self.policy.choose(situation)
+        # A policy that has lost its way keeps the disk spinning.
+        self.timeout_s = math.inf if math.isnan(wanted_s) else max(float(wanted_s), situation.min_timeout_s)
+
+    def _learn(self, end_s: float) -> None:
+        if self._situation is not None and end_s - self._situation.at_s >= SHORTEST_IDLE_S:
+            self.policy.learn(self._situation, end_s - self._situation.at_s)
+
+    def _stop(self, at_s: float) -> bool:
+        self.budget = self.budget.add(at_s, -1.0)
+        self.phase = Phase.STOPPED
+        return True
+
+    def _configure(self, at_s: float, settings: Settings) -> None:
+        self.budget = self.budget.resized(at_s, settings.cycles_per_day)
+        if settings.policy != self.settings.policy:
+            self._use(settings, self._learned())
+        self.settings = settings
+        self._retry_s = at_s  # new settings may be the cure for what failed
+        if self.phase is not Phase.BUSY and self._situation is not None:
+            self._choose(Situation.of(self._situation.at_s, self._situation.burst, settings, self.budget))
+
+    def _learned(self) -> dict[str, dict[str, Any]]:
+        state = self.policy.save()
+        return {**self._shelf, self.settings.policy: state} if state else dict(self._shelf)
+
+    def _use(self, settings: Settings, learned: dict[str, dict[str, Any]]) -> None:
+        self._shelf = dict(learned)
+        self.policy = make_policy(settings.policy, settings.seed)
+        if settings.policy in self._shelf:
+            self.policy.load(self._shelf.pop(settings.policy))
+
+    def _load(self, state: dict[str, Any]) -> None:
+        self.settings = Settings(**state["settings"])
+        self.budget = Budget(**state["budget"])
+        self.phase = Phase[state["phase"]]
+        self.held = state["held"]
+        self.timeout_s = state["timeout_s"]
+        self._retry_s = state["retry_s"]
+        self._situation = state["situation"] and Situation.from_dict(state["situation"])
+        self._use(self.settings, state["learned"])

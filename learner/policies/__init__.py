@@ -1,0 +1,1 @@
+"""Ways to choose a timeout, all behind `base.Policy`."""

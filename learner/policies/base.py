@@ -1,0 +1,53 @@
+"""The interface between the controller and a policy."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+from spinwise.learner.budget import Budget
+from spinwise.learner.energy import SHORTEST_IDLE_S
+from spinwise.learner.events import Burst
+from spinwise.learner.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """All that a policy may know when an idle period begins. The settings can differ from one to the next."""
+
+    at_s: float  # not the wall clock: it keeps the length of a day, but not its hour
+    burst: Burst
+    stop_price_s: float
+    min_timeout_s: float
+    stops_left: float
+    stops_per_day: float | None  # None: unlimited
+
+    @classmethod
+    def of(cls, at_s: float, burst: Burst, settings: Settings, budget: Budget) -> Self:
+        floor_s = max(settings.min_timeout_s, SHORTEST_IDLE_S)
+        return cls(at_s, burst, settings.stop_price_s, floor_s, budget.level_at(at_s), budget.per_day)
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        return cls(**{**fields, "burst": Burst(**fields["burst"])})
+
+
+class Policy(ABC):
+    """Proposes timeouts. The controller, not the policy, keeps the minimum timeout and the budget."""
+
+    @abstractmethod
+    def choose(self, situation: Situation) -> float:
+        """A timeout in seconds, or infinity. It may be called again, or never be followed by `learn`."""
+
+    @abstractmethod
+    def reason(self) -> str:
+        """Why it chose the last timeout, in one line."""
+
+    def learn(self, situation: Situation, gap_s: float) -> None:  # noqa: B027 (not every policy learns)
+        """The idle period that began in `situation` lasted `gap_s`."""
+
+    def save(self) -> dict[str, Any]:
+        """Plain JSON data of bounded size. After `load`, a new policy behaves exactly as this one would."""
+        return {}
+
+    def load(self, state: dict[str, Any]) -> None:  # noqa: B027
+        """Takes what `save` gave, in this or any earlier release."""

@@ -1,0 +1,81 @@
+"""What the log holds about a disk. The service writes it, and the analysis reads it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from spinwise.learner.events import Burst, Event
+from spinwise.learner.settings import Power, Settings
+
+
+class Outcome(StrEnum):
+    SPUN = "spun"  # no stop was sent
+    STOPPED = "stopped"
+    UNCONFIRMED = "unconfirmed"  # the disk took the command, but nothing shows that it obeyed: no saving is counted
+    IGNORED = "ignored"  # it took the command and says that it still spins
+    FAILED = "failed"  # it rejected the command, or the command could not be sent
+    DRY_RUN = "dry-run"  # a stop was decided and not sent
+
+
+class Ending(StrEnum):
+    REQUEST = "request"
+    COMMAND = "command"  # something that is not a read or a write woke the disk, such as a SMART query
+    WAKE = "wake"  # the user asked for it, by command or by hours awake
+    # The rest cut an idle period short: its true length is unknown.
+    SUSPEND = "suspend"
+    UNPLUG = "unplug"
+    EXIT = "exit"  # the service ended, or stopped managing the disk in this way
+
+    @property
+    def finishes(self) -> bool:
+        return self in (Ending.REQUEST, Ending.COMMAND, Ending.WAKE)
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """One program's part in the burst that ended an idle period."""
+
+    program: str
+    unit: str  # its systemd unit, or ""
+    kind: str  # "read", "write" or "command"
+    first: bool  # whether it began the burst
+
+
+@dataclass(slots=True)
+class Period:
+    """One idle period. `start_s`, `end_s` and `stop_s` are on the service's own clock."""
+
+    start_s: float
+    end_s: float
+    wall_s: float  # Unix time at the start, for display only
+    burst: Burst
+    power: Power
+    timeout_s: float  # infinite if the policy chose not to stop
+    outcome: Outcome = Outcome.SPUN
+    stop_s: float | None = None  # when the last stop in it was decided
+    asleep_s: float = 0.0  # as far as it is known
+    saved_s: float = 0.0  # asleep_s less the break-even, for a stop that is known to have happened
+    spin_up_s: float | None = None  # measured at the wake
+    ended_by: Ending | None = None  # None while it lasts
+    causes: tuple[Cause, ...] = ()
+
+    @property
+    def idle_s(self) -> float:
+        return self.end_s - self.start_s
+
+    @property
+    def stopped(self) -> bool:
+        return self.outcome in (Outcome.STOPPED, Outcome.UNCONFIRMED)
+
+    @property
+    def finished(self) -> bool:
+        return self.ended_by is not None and self.ended_by.finishes
+
+
+@dataclass(slots=True)
+class History:
+    identity: str
+    device: str  # the name that it last had
+    model: str
+    settings: Settings  # the latest
+    periods: list[Period] = field(default_factory=list)  # oldest first, those cut short included
+    events: list[Event] = field(default_factory=list)  # all that its controller was told: an `Idle` for each period

@@ -1,0 +1,28 @@
+"""Words for figures and names, so that the service, the terminal and the report all say them alike."""
+
+import math
+from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """Somebody else's text, with anything that a terminal would act on spelled out."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def duration(seconds: float) -> str:
+    if math.isinf(seconds):
+        return "never"
+    for unit, size_s, up_to_s in (("s", 1, 120), ("min", 60, 7200), ("h", 3600, 172_800)):
+        if abs(seconds) < up_to_s:
+            return f"{_short(seconds / size_s)} {unit}"
+    return f"{_short(seconds / 86_400)} days"
+
+
+def amount(values: Iterable[float]) -> str:
+    """One estimate, or the range of several, to about three figures."""
+    shown = [f"{v + 0.0:,.{0 if abs(v) >= 100 else 1 if abs(v) >= 10 else 2}f}" for v in sorted(values)]
+    return shown[0] if shown[0] == shown[-1] else f"{shown[0]} to {shown[-1]}"
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.1f}".removesuffix(".0")

@@ -1,0 +1,30 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real traces, which belong to others and are not part of the project."""
+    if not (SHARED / "traces").is_dir():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs the real traces in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def spinwise():
+    """Runs the installed command, and returns the finished process."""
+
+    def run(*arguments, status=0, **options):
+        command = [Path(sys.executable).with_name("spinwise"), *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
