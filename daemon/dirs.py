@@ -19,11 +19,15 @@ class Dirs:
     @property
     def spool(self) -> Path:
         """The log's newest rows, until the state directory can be written without waking a disk."""
-        return self.runtime / "spool"
+        return self.runtime / "spool" / "rows.jsonl"
 
     @property
     def status(self) -> Path:
         return self.runtime / "status.json"
+
+    @property
+    def control(self) -> Path:
+        return self.runtime / "control"
 
 
 DEFAULT_DIRS = Dirs(Path("/var/lib/spinwise"), Path("/run/spinwise"))

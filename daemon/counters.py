@@ -1,0 +1,46 @@
+"""A disk's `stat` file, and what a change in it means."""
+
+from typing import NamedTuple, Self
+
+
+class Counters(NamedTuple):
+    reads: int = 0
+    read_sectors: int = 0
+    writes: int = 0  # discards and flushes are among them
+    write_sectors: int = 0
+    waited_ms: int = 0  # summed over requests
+    busy_ms: int = 0  # with any request in flight
+    in_flight: int = 0
+
+    @classmethod
+    def parse(cls, stat: bytes) -> Self:
+        # The kernel's Documentation/block/stat.rst. Discards came with Linux 4.19.
+        n = [*map(int, stat.split()), 0, 0, 0, 0]
+        return cls(n[0], n[2], n[4] + n[11], n[6] + n[13], n[3] + n[7], n[9], n[8])
+
+    def since(self, before: "Counters") -> "Counters":
+        """The change, with the requests now in flight. Some counters are 32 bits wide, and wrap."""
+        change = (now - then if now >= then else (now - then) % 2**32 for now, then in zip(self, before, strict=True))
+        return Counters(*change)._replace(in_flight=self.in_flight)
+
+    @property
+    def completed(self) -> int:
+        return self.reads + self.writes
+
+    @property
+    def sectors(self) -> int:
+        return self.read_sectors + self.write_sectors
+
+    @property
+    def moved(self) -> bool:
+        return bool(self.completed or self.sectors or self.in_flight)
+
+    @property
+    def only_tiny_reads(self) -> bool:
+        """All that SMART queries leave on the kernels that count them: reads of at most one sector each."""
+        return not (self.writes or self.write_sectors or self.in_flight) and self.read_sectors <= self.reads
+
+    @property
+    def stall_s(self) -> float:
+        """The longest that a request can have waited."""
+        return min(self.waited_ms, self.busy_ms) / 1000

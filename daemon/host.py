@@ -1,0 +1,136 @@
+"""All that the service needs of a machine. `linux.host` is the real one, and `simulation.host` runs in simulated time."""
+
+from collections.abc import Callable, Collection, Generator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import Generic, Literal, Protocol, TypeVar
+
+from spinwise.learner.settings import Power
+
+T = TypeVar("T")
+
+# Work that takes time without blocking the loop. It is resumed on every turn, and yields when it needs one at the latest.
+Steps = Generator[float, None, T]
+
+
+@dataclass(frozen=True)
+class DiskInfo:
+    """What is known of a block device without touching it."""
+
+    device: str
+    identity: str  # the same under any name, after any reboot
+    attachment: str  # differs each time that it is plugged in
+    bus: Literal["ata", "sas", "scsi", "usb", "loop", "other"]
+    model: str = ""
+    names: frozenset[str] = frozenset()  # links, serial number and WWN
+    rotational: bool = True
+    rpm: int | None = None  # 0: solid state
+    inches: float | None = None
+    removable: bool = False
+    optical: bool = False
+    empty: bool = False
+    arrays: frozenset[str] = frozenset()  # the md arrays, btrfs file systems and ZFS pools that it is part of
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What came of running a helper program."""
+
+    status: int | None  # None: it hung, or could not be run
+    output: str
+    took_s: float = 0.0
+    missing: bool = False
+
+
+@dataclass
+class Job(Generic[T]):
+    """Blocking work that runs beside the loop."""
+
+    done: bool = False
+    value: T | None = None
+    error: Exception | None = None
+
+    def run(self, work: Callable[[], T]) -> None:
+        try:
+            self.value = work()
+        except Exception as error:  # handed to whoever waits for the job
+            self.error = error
+
+    def wait(self) -> Steps[T]:
+        while not self.done:
+            yield float("inf")
+        if self.error is not None:
+            raise self.error
+        return self.value  # type: ignore[return-value]
+
+
+class Signal(Enum):
+    RESCAN = auto()  # disks or the power source may have changed
+    RELOAD = auto()
+    EXIT = auto()
+
+
+@dataclass(eq=False)
+class Order:
+    """What a user asks of a disk. A hold lasts until the same order comes again, `withdrawn`."""
+
+    verb: str
+    disk: str
+    answer: Callable[[bool, str], None]
+    withdrawn: bool = False
+
+
+class Port(Protocol):
+    """One disk's files under /sys, none of which touches the disk."""
+
+    def stat(self) -> bytes:
+        """The `stat` file. Raises OSError once the disk has gone."""
+
+    def commands(self) -> int | None:
+        """How many commands of any kind it has been sent, where the kernel counts them."""
+
+    def partition_reads(self) -> int: ...
+    def used_through_partitions(self) -> bool: ...
+    def still_there(self) -> bool: ...
+    def runtime_suspended(self) -> bool: ...
+    def allows_restart(self) -> bool: ...
+    def array_at_work(self) -> bool: ...
+    def close(self) -> None: ...
+
+    def wake(self) -> None:
+        """Reads from the platters, and blocks until they spin."""
+
+
+class Host(Protocol):
+    boot_id: str
+
+    def now_s(self) -> float:
+        """Seconds since boot, time in suspend included."""
+
+    def suspended_s(self) -> float: ...
+    def wall_s(self) -> float: ...
+
+    def wait(self, poll_s: float, until_s: float) -> Sequence[Signal | Order]:
+        """Returns after `poll_s`, at `until_s`, or when a job ends or a message comes, whichever is first.
+
+        A host that knows that no counter will move may skip polls.
+        """
+
+    def disks(self, paths: Collection[str]) -> list[DiskInfo]:
+        """Every whole disk. Each of `paths` that leads to one is among its names."""
+
+    def open(self, disk: DiskInfo) -> Port: ...
+    def power(self) -> Power: ...
+    def devices_under(self, path: Path) -> set[str]: ...
+    def devices_under_messages(self) -> set[str]: ...
+    def start(self, work: Callable[[], T]) -> Job[T]: ...
+
+    def run(self, command: Sequence[str]) -> Reply:
+        """Blocks, so it is only ever called from a job."""
+
+    def sync(self, path: Path) -> None:
+        """Writes out everything that the path's file system has pending. Blocks."""
+
+    def notify(self, state: str) -> None: ...
+    def emit(self, message: str) -> None: ...
