@@ -1,0 +1,64 @@
+"""`spinwise replay`."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+
+from spinwise.cli.comparison import comparison_json, show_comparison
+from spinwise.cli.options import Flags, dirs_options, json_option, policy_options
+from spinwise.cli.source import Origin, load_source, source_options
+from spinwise.cli.terminal import progress, show_json
+from spinwise.daemon.dirs import Dirs
+from spinwise.learner.policies.registry import POLICIES
+
+
+@click.command("replay")
+@source_options
+@json_option
+@click.option(
+    "--stops",
+    "stops_file",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    help="Write each spin-down's time to this file, in seconds since the first request.",
+)
+@policy_options("all")
+@dirs_options
+def command(origin: Origin, as_json: bool, stops_file: Path | None, flags: Flags, dirs: Dirs) -> None:
+    """Judge a policy on a trace, or on a disk from the log.
+
+    The policy is shown beside never stopping, a ten-minute timeout, the best fixed timeout in hindsight and the
+    clairvoyant. TRACE is CSV with a `time` or an `idle` column, an MSR Cambridge trace, blkparse's output or hd-idle's
+    log. It may be gzipped, and - is standard input. A trace is replayed as `laptop` on battery, and a logged disk with
+    its logged settings, unless flags change them.
+
+    \b
+    Examples:
+      spinwise replay trace.csv --profile desktop
+      spinwise replay --disk /dev/sdb --policy fixed:300
+      spinwise replay trace.csv.gz --policy all
+      blkparse -i sdb | spinwise replay - --json
+    """
+    ranking = flags.get("policy") == "all"
+    if ranking:
+        del flags["policy"]
+        if stops_file:
+            raise click.UsageError("--stops writes one policy's stops: name it in place of --policy all")
+    origin.protect(stops_file, dirs)
+    source = load_source(origin, dirs, flags)
+    if ranking:
+        runs = []
+        with progress("Replaying") as advance:
+            for policy in POLICIES:
+                runs.append(source.run(policy))
+                advance(len(runs) / len(POLICIES))
+        runs.sort(key=lambda run: run.energy_s)
+    else:
+        runs = [source.run()]
+    if stops_file:
+        stop_s = runs[0].stop_s
+        stops_file.write_text("".join(f"{at_s!r}\n" for at_s in stop_s[~np.isnan(stop_s)].tolist()))
+    if as_json:
+        show_json(comparison_json(runs, source.settings))
+    else:
+        show_comparison(runs, source.settings)

@@ -1,0 +1,125 @@
+"""What the offline commands judge: a trace in a file, or a disk from the log."""
+
+import functools
+import os
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import click
+
+from spinwise.analysis.readers.options import ReadOptions
+from spinwise.analysis.readers.read import read_trace
+from spinwise.analysis.replay import Run, replay, replay_log
+from spinwise.analysis.trace import Trace, trace_of_periods
+from spinwise.cli.options import Command, Flags, Number
+from spinwise.daemon.dirs import Dirs
+from spinwise.learner.errors import BadInput
+from spinwise.learner.records import History
+from spinwise.learner.settings import Settings, make_settings
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the command line names. Without a path it is the log."""
+
+    path: str | None
+    options: ReadOptions
+
+    def protect(self, output: Path | None, dirs: Dirs | None = None) -> None:
+        """Refuses an output file that is the trace or the log, under whatever name."""
+        if output is None or not output.is_file():
+            return
+        inputs: list[int | str | Path] = [dirs.log, dirs.spool, dirs.status] if dirs else []
+        if self.path is not None:
+            inputs.append(sys.stdin.fileno() if self.path == "-" else self.path)
+        if any(os.path.exists(one) and os.path.samestat(os.stat(one), output.stat()) for one in inputs):
+            raise BadInput(f"{output}: writing there would overwrite the input; choose another name")
+
+
+@dataclass(frozen=True)
+class Source:
+    trace: Trace
+    settings: Settings
+    history: History | None
+    flags: Flags
+
+    def run(self, policy: str | None = None) -> Run:
+        """With no flag and no policy, a logged disk gives the service's own decisions."""
+        flags = self.flags if policy is None else {**self.flags, "policy": policy}
+        if self.history is None:
+            return replay(self.trace, _changed(self.settings, flags))
+        return replay_log(self.history, functools.partial(_changed, flags=flags) if flags else None)
+
+
+def source_options(command: Command) -> Command:
+    """Passes `origin`."""
+
+    @click.argument("trace", required=False)
+    @click.option("--disk", metavar="DEV", help="A disk from the log or, with TRACE, one of the disks in that file.")
+    @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read a date such as 03/04/2026.")
+    @click.option(
+        "--time-zone",
+        metavar="NAME",
+        callback=_zone,
+        help="The zone of dates that name none, such as Europe/Paris. The default is UTC.",
+    )
+    @click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read a number such as 1,234.")
+    @click.option(
+        "--hd-idle-timeout",
+        "hd_idle_timeout_s",
+        type=Number(1),
+        metavar="S",
+        help="The timeout (-i) that hd-idle ran with, which its log does not state.",
+    )
+    @functools.wraps(command)
+    def wrapper(trace: str | None, **given: Any) -> Any:
+        keys = ("disk", "date_order", "time_zone", "decimal", "hd_idle_timeout_s")
+        options = ReadOptions(**{key: given.pop(key) for key in keys})
+        return command(origin=Origin(trace, options), **given)
+
+    return wrapper
+
+
+def load_sources(origin: Origin, dirs: Dirs, flags: Flags) -> list[Source]:
+    """The trace, the logged disk that was named, or else every disk in the log (perhaps none)."""
+    if origin.path is not None:
+        return [Source(read_trace(origin.path, origin.options), make_settings(**flags), None, flags)]
+    from spinwise.daemon.history import read_histories
+
+    return [
+        Source(
+            trace_of_periods(history.device, [period for period in history.periods if period.finished]),
+            _changed(history.settings, flags),
+            history,
+            flags,
+        )
+        for history in read_histories(dirs, origin.options.disk)
+    ]
+
+
+def load_source(origin: Origin, dirs: Dirs, flags: Flags) -> Source:
+    """As `load_sources`, for a command that judges one disk at a time."""
+    sources = load_sources(origin, dirs, flags)
+    if not sources:
+        raise BadInput(f"{dirs.log}: no disk has been logged yet; name a TRACE, or record one with `spinwise run`")
+    if len(sources) > 1:
+        names = ", ".join(source.trace.name for source in sources)
+        raise BadInput(f"{dirs.log}: the log holds several disks ({names}); pick one with --disk")
+    return sources[0]
+
+
+def _changed(settings: Settings, flags: Flags) -> Settings:
+    if "profile" not in flags:
+        return replace(settings, **flags)
+    kept = {"policy": settings.policy, "power": settings.power, "wait_cost": settings.wait_cost, "seed": settings.seed}
+    return make_settings(**{**kept, **flags})
+
+
+def _zone(ctx: click.Context, param: click.Parameter, name: str | None) -> ZoneInfo | None:
+    try:
+        return None if name is None else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise click.BadParameter(f"{name!r} is not a time zone such as Europe/Paris or UTC") from None
