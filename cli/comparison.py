@@ -49,15 +49,13 @@ def show_comparison(runs: list[Run], settings: Settings) -> None:
     """All the runs are on one trace."""
     trace = runs[0].trace
     if not len(trace.start_s):
-        say(
-            f"{trace.name}: no finished idle period (a gap of {duration(SHORTEST_IDLE_S)} or more), so no stop to judge."
-        )
+        say(f"{trace.name}: no finished idle period (a gap of a second or more), so there is no stop to judge.")
         return
     others = baselines(trace, settings)
     best_s = _timeout_s(others["best_fixed"])
     labels = {"best_fixed": f"best fixed ({duration(best_s)})"}
     say(f"{trace.name}: {len(trace.start_s):,} idle periods in {duration(trace.span_s)}", "bold")
-    say(describe(settings))
+    say(describe(settings.but(min_timeout_s=max(settings.min_timeout_s, trace.shortest_known_s))))
     say()
     show_table(
         ["policy", ">watt-hours", ">above standby", ">stops a day", ">waiting (s)"],

@@ -16,6 +16,7 @@ from spinwise.analysis.replay import Run, replay, replay_log
 from spinwise.analysis.trace import Trace, trace_of_periods
 from spinwise.cli.options import Command, Flags, Number
 from spinwise.daemon.dirs import Dirs
+from spinwise.learner.energy import SHORTEST_IDLE_S
 from spinwise.learner.errors import BadInput
 from spinwise.learner.records import History
 from spinwise.learner.settings import Settings, make_settings
@@ -50,7 +51,13 @@ class Source:
         """With no flag and no policy, a logged disk gives the service's own decisions."""
         flags = self.flags if policy is None else {**self.flags, "policy": policy}
         if self.history is None:
-            return replay(self.trace, _changed(self.settings, flags))
+            settings, known_s = _changed(self.settings, flags), self.trace.shortest_known_s
+            kind, _, timeout = settings.policy.partition(":")
+            if kind == "fixed" and max(float(timeout), settings.min_timeout_s, SHORTEST_IDLE_S) < known_s:
+                raise BadInput(
+                    f"{self.trace.name}: it hides gaps under {known_s:g} s, and so cannot judge {settings.policy}"
+                )
+            return replay(self.trace, settings)
         return replay_log(self.history, functools.partial(_changed, flags=flags) if flags else None)
 
 
@@ -64,7 +71,7 @@ def source_options(command: Command) -> Command:
         "--time-zone",
         metavar="NAME",
         callback=_zone,
-        help="The zone of dates that name none, such as Europe/Paris. The default is UTC.",
+        help="The zone of dates that name none, such as Europe/Paris, so that summer time is allowed for.",
     )
     @click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read a number such as 1,234.")
     @click.option(

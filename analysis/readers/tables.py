@@ -1,0 +1,102 @@
+"""The two kinds of table: a request a row, or an idle period a row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spinwise.analysis.readers.clock import Clock
+from spinwise.analysis.readers.lines import quoted
+from spinwise.analysis.readers.table import MISSING, Batch, Table
+from spinwise.analysis.readers.timeline import LONGEST_SPAN_S, time_order, trace_of_gaps
+from spinwise.analysis.trace import SECTOR_BYTES, Bools, Ints, Requests, Trace
+
+LARGEST_COUNT = 2.0**53  # a float holds every whole number up to here
+LARGEST_REQUEST_BYTES = 2.0**40
+
+IS_WRITE = dict.fromkeys(("read", "r", ""), False) | dict.fromkeys(("write", "w", "flush", "discard", "trim"), True)
+
+
+def read_request_table(table: Table) -> Requests:
+    clock, rounded = Clock("time", table.options, table.layout.in_ticks), None
+    line_parts, write_parts, offset_parts, size_parts = [], [], [], []
+    for batch in table:
+        clock.add(batch)
+        line_parts.append(np.array(batch.lines, np.int64))
+        write_parts.append(_is_write(batch))
+        offset_parts.append(batch.counts("offset", LARGEST_COUNT))
+        size_parts.append(batch.counts("size", LARGEST_REQUEST_BYTES))
+        rounded = rounded or _rounded(batch, offset_parts[-1])
+    time_s, is_unix = clock.finish()
+    lines, offset_bytes, size_bytes = _joined(line_parts), _joined(offset_parts), _joined(size_parts)
+    has_sizes = bool(np.any(size_bytes != MISSING))
+    why_no_offsets = rounded or _incomplete(lines, offset_bytes, size_bytes, has_sizes)
+    order = time_order(table.name, time_s, lines)
+    origin_s = float(time_s.min())
+    return Requests(
+        name=table.name,
+        time_s=time_s[order] - origin_s,
+        origin_s=origin_s if is_unix else None,
+        is_write=np.concatenate(write_parts)[order] if "op" in table.layout.columns else None,
+        offset_bytes=None if why_no_offsets else np.maximum(offset_bytes, 0, out=offset_bytes)[order],
+        size_bytes=np.maximum(size_bytes, 0, out=size_bytes)[order] if has_sizes else None,
+        why_no_offsets=why_no_offsets or "",
+    )
+
+
+def read_idle_table(table: Table) -> Trace:
+    clock = Clock("start", table.options) if "start" in table.layout.columns else None
+    line_parts, gap_parts, burst_parts, count_parts = [], [], [], []
+    for batch in table:
+        if clock:
+            clock.add(batch)
+        line_parts.append(np.array(batch.lines, np.int64))
+        gap_parts.append(batch.numbers("idle", 0, LONGEST_SPAN_S))
+        has_bursts = "burst" in batch.cells
+        burst_parts.append(batch.numbers("burst", 0, LONGEST_SPAN_S, 0.0) if has_bursts else np.zeros(len(batch.lines)))
+        count_parts.append(np.maximum([batch.counts(c, LARGEST_COUNT) for c in ("reads", "writes", "sectors")], 0))
+    start_s, is_unix = clock.finish() if clock else (None, False)
+    order = slice(None) if start_s is None else np.argsort(start_s, kind="stable")
+    trace = trace_of_gaps(
+        table.name,
+        np.concatenate(line_parts)[order],
+        np.concatenate(gap_parts)[order],
+        np.concatenate(burst_parts)[order],
+        np.concatenate(count_parts, axis=1)[:, order],
+        None if start_s is None else start_s[order],
+    )
+    return trace if is_unix else replace(trace, wall_s=None)
+
+
+def _joined(parts: list[Ints]) -> Ints:
+    """Frees the parts, so that only one column is ever held twice."""
+    whole = np.concatenate(parts)
+    parts.clear()
+    return whole
+
+
+def _is_write(batch: Batch) -> Bools:
+    texts = batch.cells.get("op", [])
+    meanings = {text: IS_WRITE.get(text.strip().casefold()) for text in dict.fromkeys(texts)}
+    for text, meaning in meanings.items():
+        if meaning is None:
+            raise batch.bad(texts.index(text), "op", "is neither read nor write")
+    return np.array([meanings[text] for text in texts], np.bool_)
+
+
+def _rounded(batch: Batch, offset_bytes: Ints) -> str | None:
+    for index, place in batch.exponents("offset"):
+        # Exponent notation also drops zeros that were really there: then the offset is still a whole sector.
+        if place > SECTOR_BYTES or (place > 1 and offset_bytes[index] % SECTOR_BYTES):
+            shown = quoted(batch.cells["offset"][index])
+            return f"its offsets are rounded, probably by a spreadsheet (line {batch.lines[index]} has {shown})"
+    return None
+
+
+def _incomplete(lines: Ints, offset_bytes: Ints, size_bytes: Ints, has_sizes: bool) -> str | None:
+    if np.all(offset_bytes == MISSING):
+        return "its offset column is missing or empty"
+    if (lacking := (offset_bytes == MISSING) & (size_bytes != 0)).any():
+        return f"line {lines[lacking.argmax()]} has no offset"
+    if has_sizes and (lacking := size_bytes == MISSING).any():
+        return f"line {lines[lacking.argmax()]} has no size"
+    return None

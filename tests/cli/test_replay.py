@@ -1,0 +1,96 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+
+from spinwise.learner.policies.registry import POLICIES
+
+IDLE = "idle\n10\n0.5\n1000\n100\n"
+HD_IDLE = "date: 2026-03-14, time: 10:00:00, disk: sda, running: 1900, stopped: 5000\n"
+
+
+@pytest.fixture
+def trace(tmp_path):
+    (tmp_path / "trace.csv").write_text(IDLE)
+    return tmp_path / "trace.csv"
+
+
+def test_a_fixed_timeout_costs_what_the_model_says(spinwise, trace, tmp_path):
+    result = json.loads(spinwise("replay", trace, "--policy", "fixed:20", "--json", "--stops", tmp_path / "s").stdout)
+    assert (result["energy_s"], result["stops"], result["waiting_s"]) == (10.5 + 2 * (20 + 26), 2, 5)
+    assert result["watt_hours"] == [pytest.approx((102.5 * 0.35 + 1110.5 * 0.2) / 3600)]
+    assert result["baselines"]["best_fixed"]["timeout_s"] == 10
+    assert (tmp_path / "s").read_text() == "30.5\n1030.5\n"
+
+
+def test_the_table_has_the_policy_and_its_four_baselines(spinwise, trace):
+    text = spinwise("replay", trace, "--policy", "fixed:20").stdout
+    rows = {line[:18].strip(): line[18:].split() for line in text.splitlines()}
+    assert rows["fixed:20"] == ["0.07", "9.2%", "155.6", "5"]
+    assert {"never stop", "ten minutes", "best fixed (10 s)", "clairvoyant"} < set(rows)
+    assert "estimate" in text
+
+
+def test_all_ranks_every_policy(spinwise, trace):
+    ranked = json.loads(spinwise("replay", trace, "--policy", "all", "--json").stdout)["policies"]
+    assert {one["policy"] for one in ranked} == set(POLICIES)
+    assert ranked == sorted(ranked, key=lambda one: one["energy_s"])
+
+
+def test_gzip_comes_through_a_pipe(spinwise):
+    done = spinwise("replay", "-", "--json", input=gzip.compress(IDLE.encode()).decode("latin-1"), encoding="latin-1")
+    assert json.loads(done.stdout)["span_s"] == 1110.5
+
+
+def test_one_request_has_nothing_to_judge(spinwise):
+    assert "no finished idle period" in spinwise("replay", "-", input="time\n5\n").stdout
+    assert json.loads(spinwise("replay", "-", "--json", input="time\n5\n").stdout)["stops"] == 0
+
+
+def test_the_stops_never_overwrite_the_trace(spinwise, trace, tmp_path):
+    (tmp_path / "link").hardlink_to(trace)
+    assert "overwrite" in spinwise("replay", trace, "--stops", tmp_path / "link", status=2).stderr
+    with trace.open() as file:
+        assert "overwrite" in spinwise("replay", "-", "--stops", trace, stdin=file, status=2).stderr
+    assert trace.read_text() == IDLE
+
+
+def test_bad_input_is_one_message_without_terminal_codes(spinwise, trace):
+    trace.write_text("idle\n1\n\x1b[31m\n")
+    assert spinwise("replay", trace, status=2).stderr == f"Error: {trace}, line 3: idle '\\x1b[31m' is not a number\n"
+    assert "No such file" in spinwise("replay", trace.with_name("absent"), status=2).stderr
+
+
+def test_nothing_is_said_of_timeouts_that_hd_idle_hides(spinwise):
+    arguments = ("replay", "-", "--hd-idle-timeout", 1800)
+    result = json.loads(spinwise(*arguments, "--json", input=HD_IDLE).stdout)
+    assert "ten_minutes" not in result["baselines"]
+    assert result["energy_s"] >= result["baselines"]["clairvoyant"]["energy_s"] == 1900 + 26
+    assert "hides gaps under 30 min" in spinwise(*arguments, input=HD_IDLE).stdout
+    assert "cannot judge fixed:600" in spinwise(*arguments, "--policy", "fixed:600", input=HD_IDLE, status=2).stderr
+
+
+def test_an_empty_log_says_so(spinwise, tmp_path):
+    done = spinwise("replay", "--state-dir", tmp_path, "--runtime-dir", tmp_path, status=2)
+    assert "no disk has been logged yet" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["hplajw_disk0", "msr_web_3", "msr_rsrch_1", "msr_wdev_1", "nexus5_idle", "nexus5_youtube", "cloudphysics_vm"],
+)
+def test_an_independent_scorer_agrees(spinwise, shared, tmp_path, name):
+    trace, stops = shared / "traces" / f"{name}.csv", tmp_path / "stops"
+    rules = ["--break-even", "26", "--min-timeout", "5", "--cycles-per-day", "100"]
+    ours = json.loads(spinwise("replay", trace, "--json", "--stops", stops).stdout)
+    scored = json.loads(subprocess.check_output([sys.executable, shared / "score.py", trace, stops, *rules]))
+    assert (ours["energy_s"], ours["stops"]) == (pytest.approx(scored["energy"]), scored["stops"])
+    for mine, theirs in (
+        ("never", "always_on"),
+        ("ten_minutes", "fixed_600"),
+        ("best_fixed",) * 2,
+        ("clairvoyant",) * 2,
+    ):
+        assert ours["baselines"][mine]["energy_s"] == pytest.approx(scored[theirs])

@@ -1,0 +1,180 @@
+import gzip
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from spinwise.analysis.readers.options import ReadOptions
+from spinwise.analysis.readers.read import read_requests, read_trace
+from spinwise.analysis.readers.table import BATCH_ROWS
+from spinwise.learner.errors import BadInput
+
+CLEAN = "time,op,offset,size\n10.25,read,4096,512\n40.5,write,8192000,4096\n1240.75,read,0,1024\n"
+LINES = CLEAN.splitlines()
+
+SAME = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": CLEAN.replace(",", "\t").replace(".", ","),
+    "capitals and spaces": CLEAN.upper().replace(",", " , "),
+    "units": CLEAN.replace("time", "Time (s)").replace("size", "size_bytes"),
+    "quotes": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in LINES),
+    "reordered columns": "\n".join(",".join(line.split(",")[::-1]) for line in LINES),
+    "extra column": "\n".join(f'"a, note",{line},' for line in LINES),
+    "title": "sep=,\nIdle time of my disk\nTime,12:30\n2026-03-14\n\n" + CLEAN,
+    "title in a Windows code page": b"R\xe9sultats\n" + CLEAN.encode(),
+    "empty rows": CLEAN.replace("\n", "\n\n  \n,,,\n"),
+    "out of order": "\n".join(LINES[i] for i in (0, 2, 1, 3)),
+    "newest first": "\n".join(LINES[i] for i in (0, 3, 2, 1)),
+    "thousands": CLEAN.replace("1240.75", '"1,240.75"').replace("8192000", '"8,192,000"'),
+    "thousands points": "time;op;offset;size\n10,25;R;4.096;512\n40,5;W;8.192.000;4.096\n1.240,75;R;0;1\xa0024\n",
+    "exponents": CLEAN.replace("1240.75", "1.24075E+03").replace("4096", "4.096E+03"),
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_it_reads_as_the_clean_file(saved, content):
+    requests = read_requests(saved(content))
+    assert requests.time_s.tolist() == [0, 30.25, 1230.5]
+    assert requests.is_write.tolist() == [False, True, False]
+    assert requests.offset_bytes.tolist() == [4096, 8192000, 0]
+    assert requests.size_bytes.tolist() == [512, 4096, 1024]
+    assert requests.origin_s is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time\n2026-03-14T23:59:30Z\n2026-03-15T00:00:00.5Z",
+        "time\n2026-03-15T05:29:30+05:30\n2026-03-14 19:00:00.5-0500",
+        "time\n2026-03-14 23:59:30\n2026-03-15 00:00:00,5",
+        "time\n14/03/2026 23:59:30\n15/03/2026 0:00:00.5",
+        "time\n3/14/2026 11:59:30 PM\n3/15/2026 12:00:00.5 AM",
+        "time\n14.03.2026 23:59:30\n15.03.2026 00:00:00,5",
+        "time\n2026/03/14 23:59:30 UTC\n2026/03/15 00:00:00.5 UTC",
+        "date,time\n2026-03-14,23:59:30\n2026-03-15,00:00:00.5",
+        "time\n1773532770\n1773532800.5",
+    ],
+)
+def test_dates_give_the_same_instants(saved, text):
+    requests = read_requests(saved(text), ReadOptions(time_zone=UTC))
+    assert requests.time_s.tolist() == [0, 30.5]
+    assert requests.origin_s == datetime(2026, 3, 14, 23, 59, 30, tzinfo=UTC).timestamp()
+
+
+def test_a_flag_settles_day_and_month(saved):
+    path = saved("time\n03/04/2026 10:00:00\n04/04/2026 10:00:00\n")
+    with pytest.raises(BadInput, match=r"line 2: .*03/04/2026.*--date-order"):
+        read_trace(path)
+    assert read_trace(path, ReadOptions(date_order="dmy")).span_s == 86_400
+    assert read_trace(path, ReadOptions(date_order="mdy")).span_s == 31 * 86_400
+
+
+def test_a_date_far_down_the_file_settles_day_and_month(saved):
+    assert read_trace(saved("time\n" + "04/12/2026 10:00\n" * BATCH_ROWS + "04/13/2026 10:00\n")).span_s == 86_400
+
+
+def test_a_named_zone_allows_for_the_hour_that_comes_twice(saved):
+    path = saved("time\n2026-10-25 01:50\n2026-10-25 02:50\n2026-10-25 02:10\n2026-10-25 03:10\n")
+    assert read_trace(path, ReadOptions(time_zone=ZoneInfo("Europe/Paris"))).gap_s.tolist() == [3600, 1200, 3600]
+
+
+def test_a_flag_settles_decimals_and_thousands(saved):
+    path = saved("idle\n30\n1,250\n")
+    with pytest.raises(BadInput, match=r"line 3: .*1,250.*--decimal"):
+        read_trace(path)
+    assert read_trace(path, ReadOptions(decimal="comma")).gap_s.tolist() == [30, 1.25]
+    assert read_trace(path, ReadOptions(decimal="point")).gap_s.tolist() == [30, 1250]
+    assert read_trace(saved("idle\n1,250\n2,5\n")).gap_s.tolist() == [1.25, 2.5]
+
+
+REFUSED = [
+    ("", "line 1: the file is empty"),
+    ("time,op\n\n", "line 1: there are no rows"),
+    ("when,op\n1,read\n", "line 1: 'when,op' does not begin a trace"),
+    ("time (ms)\n1\n", r"line 1: .*\(in seconds\)"),
+    (CLEAN.encode("utf-16"), "line 1: .*UTF-8"),
+    ("time,idle\n1,2\n", "line 1: .*rename"),
+    ("time,Time\n1,2\n", "line 1: two columns"),
+    ("title\n\ntime\n1\n\nNaN\n", "line 6: time 'NaN' is not a number"),
+    ("time\nNaN\n1\n", "line 2: time 'NaN' is not a time"),
+    ("idle\n1\ninf\n", "line 3: idle 'inf' is not a number"),
+    ("idle\n1\n1_0\n", "line 3: idle '1_0' is not a number"),
+    ("idle\n1\n1e999\n", "line 3: idle '1e999' is past the limit"),
+    ("idle\n5\n-2\n", "line 3: idle '-2' is negative"),
+    ("idle\n2e9\n2e9\n", "line 3: .*100 years"),
+    ("time\n0\n9000000000\n", "line 3: .*100 years"),
+    ("idle\n2.5\n3,5\n", "line 3: .*another decimal mark"),
+    ("time,op\n1,read\n,read\n", "line 3: time is empty"),
+    ("time,op\n1,read\n2,reed\n", "line 3: op 'reed'"),
+    ("time,size\n1,-1\n", "line 2: size '-1' is negative"),
+    ("time,size\n1,2.5\n", "line 2: size '2.5' is not a whole number"),
+    ("time,size\n1,5,512\n", "line 2: expected 2 cells, and found 3"),
+    (CLEAN + "1300,re", "line 5: expected 4 cells, and found 2"),
+    (CLEAN + CLEAN, "line 5: time 'time' is not a number"),
+    ('time,note\n1,"open\n2,b\n3,c\n', "line 2: a quote is not closed"),
+    ("time\n1773532770000\n", "line 2: .*milliseconds"),
+    ("time\n1.77353E+09\n", "line 2: .*rounded"),
+    ("time\n2026-02-30 10:00\n", "line 2: .*not a date that exists"),
+    ("time\n2026-03-14 10:00Z\n2026-03-14 11:00\n", "line 3: .*--time-zone"),
+    ("time\n" + "".join(f"{i % 200}\n" for i in range(400)), "line 202: time goes back by 3.3 min"),
+    ("time\n" + "1\n" * BATCH_ROWS + "x\n", f"line {BATCH_ROWS + 2}: time 'x'"),
+]
+
+
+@pytest.mark.parametrize(("content", "message"), REFUSED, ids=[message for _, message in REFUSED])
+def test_bad_input_names_the_file_the_line_and_the_cause(saved, content, message):
+    with pytest.raises(BadInput, match=f"trace, {message}"):
+        read_trace(saved(content))
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("time\n1\n", "missing or empty"),
+        ("time,offset,size\n1,0,512\n2,,512\n", "line 3 has no offset"),
+        ("time,offset,size\n1,0,512\n2,0,\n", "line 3 has no size"),
+        ("time,offset\n1,0\n2,1.82E+11\n", "rounded"),
+    ],
+)
+def test_offsets_that_cannot_be_trusted_are_withheld(saved, text, why):
+    requests = read_requests(saved(text))
+    assert requests.offset_bytes is None
+    assert why in requests.why_no_offsets
+
+
+def test_short_idle_rows_are_busy_time(saved):
+    trace = read_trace(saved("idle\n0.25\n30\n0.5\n0\n0.25\n600\n0.5\n"))
+    assert (trace.span_s, trace.gap_s.tolist(), trace.burst_s.tolist()) == (631.5, [30, 600], [0.25, 0.75])
+    assert trace.start_s.tolist() == [0.25, 31]
+
+
+def test_adding_up_rows_does_not_lengthen_a_gap(saved):
+    busy = np.random.default_rng(0).random(2000)
+    assert set(read_trace(saved("idle\n" + "".join(f"{one}\n600\n" for one in busy))).gap_s) == {600}
+
+
+def test_an_exported_log_keeps_its_bursts_and_the_time_that_nobody_watched(saved):
+    path = saved(
+        "device,start,idle,timeout,outcome,stop_after,asleep,spin_up,power,ended_by,burst,reads,writes,sectors\n"
+        "'=a,2026-03-14T10:00:00+01:00,100.25,,spun,,0,,mains,request,2,3,4,56\n"
+        "/dev/sdb,2026-03-14T10:00:05+01:00,7,5,stopped,5,2,,mains,request,0,1,0,8\n"
+        "'=a,2026-03-14T10:01:45+01:00,50,,spun,,0,,mains,request,5,1,0,8\n"
+        "'=a,2026-03-14T11:02:35+01:00,20,,spun,,0,,mains,request,0,0,2,16\n"
+    )
+    with pytest.raises(BadInput, match=r"several disks \(=a, /dev/sdb\); pick one with --disk"):
+        read_trace(path)
+    with pytest.raises(BadInput, match="no disk 'sdc': it holds =a, /dev/sdb"):
+        read_trace(path, ReadOptions(disk="sdc"))
+    assert read_trace(path, ReadOptions(disk="sdb")).gap_s.tolist() == [7]
+    trace = read_trace(path, ReadOptions(disk="=a"))
+    assert (trace.span_s, trace.start_s.tolist()) == (177.25, [2, 107.25, 3757.25])
+    assert (trace.reads.tolist(), trace.writes.tolist(), trace.sectors.tolist()) == ([3, 1, 0], [4, 0, 2], [56, 8, 16])
+    assert trace.wall_s[0] == datetime(2026, 3, 14, 9, tzinfo=UTC).timestamp()
