@@ -17,6 +17,7 @@ class Curves:
     held_out: Floats
     held_out_permuted: Floats
     tested: Ints  # the trials that `held_out` charges
+    trained_splits: list[Split]  # and the splits that it charges on them
 
 
 def curves(loss: Floats, most: int, seed: int = 0, random_pairs: bool = False, progress: Progress = quietly) -> Curves:
@@ -25,13 +26,15 @@ def curves(loss: Floats, most: int, seed: int = 0, random_pairs: bool = False, p
     shuffled = random.permutation(len(loss))
     trained, tested = pairs(len(loss), random if random_pairs else None)
     splits = best_splits(loss, most, part(progress, 0, 2 / 6))
+    trained_splits = best_splits(loss[trained], most, part(progress, 2 / 6, 3 / 6))
     return Curves(
         splits=splits,
         curve=_never_rising(splits, loss),
-        permuted=curve(loss[shuffled], most, part(progress, 2 / 6, 4 / 6)),
-        held_out=held_out(loss[trained], loss[tested], most, part(progress, 4 / 6, 5 / 6)),
+        permuted=curve(loss[shuffled], most, part(progress, 3 / 6, 5 / 6)),
+        held_out=charge(trained_splits, loss[tested]),
         held_out_permuted=held_out(loss[shuffled[trained]], loss[shuffled[tested]], most, part(progress, 5 / 6, 1)),
         tested=tested,
+        trained_splits=trained_splits,
     )
 
 

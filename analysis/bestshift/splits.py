@@ -31,6 +31,10 @@ class Split:
     starts: Ints
     experts: Ints
 
+    def path(self, trials: int) -> Ints:
+        """The expert at each trial."""
+        return np.repeat(self.experts, np.diff(self.starts, append=trials))
+
 
 def best_splits(loss: Floats, most: int, progress: Progress = quietly) -> list[Split]:
     """Entry k - 1 has the least loss of any split into at most k segments.

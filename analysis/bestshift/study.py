@@ -1,0 +1,124 @@
+"""BestShift on a disk: a trial is an idle period, an expert is a timeout, and a loss is energy."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from spinwise.analysis.bestshift.curves import Curves, curves
+from spinwise.analysis.bestshift.splits import Progress, quietly
+from spinwise.analysis.bestshift.variants import along_line, with_shift_cost
+from spinwise.analysis.replay import replay
+from spinwise.analysis.trace import Ints, Trace
+from spinwise.learner.energy import SHORTEST_IDLE_S, Floats, energy_s
+from spinwise.learner.errors import BadInput
+from spinwise.learner.records import Outcome, Period
+from spinwise.learner.settings import Settings
+from spinwise.learner.text import duration
+
+TIMEOUTS = 50
+LONGEST_TIMEOUT_S = 600.0
+SEGMENTS = 100
+
+MOST_SEGMENTS = 5000
+MOST_CELLS = 3e8  # T(N + K), which sets the memory
+MOST_STEPS = 2e10  # KNT, which sets the time
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """One way of deciding, charged as the curves are: for the idle periods only."""
+
+    label: str
+    energy_s: float
+    held_out_s: float
+    stops: int
+
+
+@dataclass(frozen=True)
+class Study:
+    trace: Trace
+    settings: Settings
+    timeouts_s: Floats
+    loss: Floats
+    curves: Curves
+
+    @classmethod
+    def of(
+        cls,
+        trace: Trace,
+        settings: Settings,
+        timeouts_s: Floats,
+        most: int = SEGMENTS,
+        seed: int = 0,
+        random_pairs: bool = False,
+        progress: Progress = quietly,
+    ) -> Self:
+        _check(trace, timeouts_s, most)
+        loss = energy_s(_gaps_s(trace, timeouts_s)[:, None], timeouts_s, settings.break_even_s)
+        return cls(trace, settings, timeouts_s, loss, curves(loss, most, seed, random_pairs, progress))
+
+    @property
+    def equal_terms(self) -> Settings:
+        """The curves know no budget, no minimum but their shortest timeout, and no price on waiting."""
+        return self.settings.but(cycles_per_day=None, min_timeout_s=float(self.timeouts_s.min()), wait_cost=0.0)
+
+    def replayed(self, settings: Settings) -> Entrant:
+        run = replay(self.trace, settings)
+        return self._entrant(settings.policy, run.saved_s, run.stops)
+
+    def logged(self, periods: list[Period]) -> Entrant:
+        """What the service did in the trace's own periods. Its stops cost what the curves' stops cost."""
+        price_s = self.settings.break_even_s
+        saved_s = np.array([p.asleep_s - price_s if p.outcome is Outcome.STOPPED else 0.0 for p in periods])
+        return self._entrant("as logged", saved_s, sum(p.stopped for p in periods))
+
+    def hindsight(self, segments: int) -> Entrant:
+        """The curves at one k."""
+        path = self.curves.splits[segments - 1].path(len(self.loss))
+        stops = int(np.count_nonzero(_gaps_s(self.trace, self.timeouts_s) > self.timeouts_s[path]))
+        label = f"best {segments} segments" if segments > 1 else "best single timeout"
+        return Entrant(label, float(self.curves.curve[segments - 1]), float(self.curves.held_out[segments - 1]), stops)
+
+    def split(self, segments: int) -> tuple[Ints, Floats]:
+        """The first idle period of each segment, and its timeout. Segments that would gain nothing are not made."""
+        split = self.curves.splits[segments - 1]
+        return split.starts, self.timeouts_s[split.experts]
+
+    def with_shift_cost(self, cost: float, progress: Progress = quietly) -> Floats:
+        """A shift costs `cost` spinning seconds for each second between the two timeouts."""
+        rising = np.argsort(self.timeouts_s)
+        shift = along_line(cost * self.timeouts_s[rising])
+        return with_shift_cost(self.loss[:, rising], len(self.curves.curve), shift, progress)
+
+    def _entrant(self, label: str, saved_s: Floats, stops: int) -> Entrant:
+        spent_s = self.trace.gap_s - saved_s
+        return Entrant(label, float(spent_s.sum()), float(spent_s[self.curves.tested].sum()), stops)
+
+
+def default_timeouts(trace: Trace, shortest_s: float = SHORTEST_IDLE_S) -> Floats:
+    """Evenly spaced in their logarithm. They begin above any gaps that the trace hides, and span at least tenfold."""
+    shortest_s = max(shortest_s, trace.shortest_known_s)
+    return np.geomspace(shortest_s, max(LONGEST_TIMEOUT_S, 10 * shortest_s), TIMEOUTS)
+
+
+def _gaps_s(trace: Trace, timeouts_s: Floats) -> Floats:
+    """A gap that equals a timeout makes no stop, but as the difference of two times it can come out a hair longer."""
+    gap_s, hair_s = trace.gap_s, 2 * np.spacing(trace.end_s)
+    for timeout_s in timeouts_s:
+        gap_s[np.abs(gap_s - timeout_s) <= hair_s] = timeout_s
+    return gap_s
+
+
+def _check(trace: Trace, timeouts_s: Floats, most: int) -> None:
+    if trace.shortest_known_s > max(SHORTEST_IDLE_S, timeouts_s.min()):
+        raise BadInput(
+            f"{trace.name}: it hides gaps under {duration(trace.shortest_known_s)}, so nothing is known about a "
+            f"timeout of {timeouts_s.min():g} s; give --timeouts of {trace.shortest_known_s:g} or more"
+        )
+    trials, experts = len(trace.start_s), len(timeouts_s)
+    if trials * (experts + most) > MOST_CELLS or trials * experts * most > MOST_STEPS:
+        raise BadInput(
+            f"{trace.name}: {trials:,} idle periods with {experts:,} timeouts and {most:,} segments are past the "
+            "size limit; give fewer --timeouts or a lower --max-segments"
+        )

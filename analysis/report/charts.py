@@ -1,0 +1,174 @@
+"""The report's plots. No name from a user's file or disk is drawn in them."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import ListedColormap, to_rgb
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import NullLocator
+
+from spinwise.analysis.baselines import every_fixed, fixed
+from spinwise.analysis.plots import BLUE, GREEN, INK, ORANGE, PALE, RED
+from spinwise.analysis.report.days import Calendar
+from spinwise.analysis.report.disk import DiskReport
+from spinwise.learner.energy import HOUR_S, Floats
+from spinwise.learner.settings import DAY_S
+from spinwise.learner.text import duration
+
+DURATION_TICKS_S = (1, 10, 60, 600, HOUR_S, 6 * HOUR_S, 2 * DAY_S, 30 * DAY_S, 365 * DAY_S)
+CLOCK_STEPS_S = (60, 300, 900, 1800, HOUR_S, 2 * HOUR_S, 3 * HOUR_S, 6 * HOUR_S, 12 * HOUR_S)
+MOST_BARS = 60
+MOST_DOTS = 4000
+SLEEP_COLUMNS = 288
+TREND_POINTS = 48
+
+
+def energy_step(disk: DiskReport) -> tuple[str, float]:
+    """A short log is drawn in finer steps than days."""
+    begin_s, end_s = disk.calendar.extent_s
+    if end_s - begin_s <= 4 * HOUR_S:
+        return "ten minutes", 600.0
+    return ("hour", HOUR_S) if end_s - begin_s <= 2 * DAY_S else ("day", DAY_S)
+
+
+def energy(axes: Axes, disk: DiskReport) -> None:
+    calendar, step_s = disk.calendar, energy_step(disk)[1]
+    begin_s, end_s = calendar.extent_s
+    edges_s = np.arange(begin_s // step_s, math.ceil(end_s / step_s) + 1) * step_s
+    totals = calendar.totals(disk.ledger, edges_s)
+    used, never = (_watt_hours(disk, spent_s, totals.watched_s) for spent_s in (totals.spent_s, totals.watched_s))
+    middles_s = edges_s[:-1] + step_s / 2
+    for values, colour, label in ((never, PALE, "never stop"), (used, GREEN, "spinwise")):
+        if len(values) <= MOST_BARS:
+            axes.bar(middles_s, values, 0.8 * step_s, color=colour, label=label)
+        else:
+            axes.stairs(values, edges_s, fill=True, color=colour, label=label)
+    if disk.ten_minutes:
+        other = _watt_hours(disk, calendar.totals(disk.ten_minutes, edges_s).spent_s, totals.watched_s)
+        axes.hlines(other, middles_s - 0.4 * step_s, middles_s + 0.4 * step_s, ORANGE, linewidth=2, label="ten minutes")
+    axes.set(ylabel="watt-hours", xlim=(edges_s[0], edges_s[-1]))
+    _time_ticks(axes.xaxis, calendar, edges_s[0], edges_s[-1])
+
+
+def sleep(axes: Axes, disk: DiskReport) -> None:
+    calendar, days = disk.calendar, len(disk.calendar.days)
+    begin_s, end_s = calendar.extent_s
+    one_row = end_s - begin_s < DAY_S / 2 or days == 1
+    if one_row:
+        days, edges_s = 1, np.linspace(begin_s, end_s, SLEEP_COLUMNS + 1)
+    else:
+        begin_s, end_s, edges_s = 0.0, DAY_S, np.linspace(0, days * DAY_S, days * SLEEP_COLUMNS + 1)
+    totals = calendar.totals(disk.ledger, edges_s)
+    watched = totals.watched_s > 0.01 * (edges_s[1] - edges_s[0])
+    share = np.divide(totals.asleep_s, totals.watched_s, out=np.full(len(watched), np.nan), where=watched)
+    colours = ListedColormap(np.linspace(to_rgb(PALE), to_rgb(GREEN), 32))
+    extent = (begin_s, end_s, days * DAY_S, 0.0)
+    axes.imshow(share.reshape(days, -1), colours, aspect="auto", interpolation="nearest", extent=extent, vmin=0, vmax=1)
+    for colour, label in ((GREEN, "asleep"), (PALE, "spinning")):
+        axes.add_artist(Rectangle((begin_s, 0), 0, 0, color=colour, label=label, linewidth=0))
+    axes.grid(visible=False)
+    if days <= MOST_BARS / 2:
+        axes.hlines(calendar.midnights_s[1:days], begin_s, end_s, "white", linewidth=1.5)
+    _clock_ticks(axes.xaxis, begin_s, end_s)
+    _day_ticks(axes.yaxis, calendar, days, 8)
+
+
+def idle_lengths(axes: Axes, disk: DiskReport) -> None:
+    gap_s, price_s = disk.finished.gap_s, disk.settings.break_even_s
+    shortest_s = disk.trace.shortest_known_s
+    edges_s = np.geomspace(shortest_s, 1.5 * max(gap_s.max(), price_s, 10 * shortest_s), 31)
+    periods, time_s = (np.histogram(gap_s.clip(shortest_s), edges_s, weights=w)[0] for w in (None, gap_s))
+    axes.stairs(time_s / time_s.sum(), edges_s, fill=True, color=GREEN, alpha=0.75, label="idle time")
+    axes.stairs(periods / periods.sum(), edges_s, color=INK, linewidth=1.3, label="periods")
+    if price_s >= shortest_s:
+        axes.axvline(price_s, color=ORANGE, linestyle="--", label="break-even")
+    axes.set(xscale="log", xlabel="length", ylabel="share")
+    axes.yaxis.set_major_formatter("{x:.0%}")
+    axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
+    _duration_ticks(axes.xaxis, edges_s[0], edges_s[-1])
+
+
+def timeouts(axes: Axes, disk: DiskReport) -> None:
+    at_s, timeout_s = disk.calendar.start_s, disk.ledger.timeout_s
+    finite = np.isfinite(timeout_s)
+    low_s = float(timeout_s[finite].min(initial=max(disk.settings.min_timeout_s, 1.0))) / 1.5
+    high_s = float(timeout_s[finite].max(initial=60.0)) * 1.5
+    never_s = high_s * (high_s / low_s) ** 0.12
+    shown_s = np.where(finite, timeout_s, never_s)
+    dots = np.linspace(0, len(at_s) - 1, min(len(at_s), MOST_DOTS)).astype(int)
+    alpha = 0.8 if len(dots) < 300 else 0.3
+    axes.plot(at_s[dots], shown_s[dots], ".", color=GREEN, alpha=alpha, markeredgewidth=0, rasterized=True)
+    begin_s, end_s = disk.calendar.extent_s
+    if len(at_s) >= 10 * TREND_POINTS:
+        step = ((at_s - begin_s) / (end_s - begin_s) * TREND_POINTS).astype(int)
+        trend = np.array([[np.median(one[step == n]) for one in (at_s, shown_s)] for n in np.unique(step)])
+        axes.plot(*trend.T, color=INK, linewidth=1.2, label="median")
+    axes.set(yscale="log", xlim=(begin_s, end_s), ylim=(low_s, high_s if finite.all() else never_s * 1.4))
+    _duration_ticks(axes.yaxis, low_s, high_s, None if finite.all() else never_s)
+    _time_ticks(axes.xaxis, disk.calendar, begin_s, end_s)
+
+
+def trade_off(axes: Axes, disk: DiskReport) -> None:
+    span_s, budget = disk.trace.span_s, disk.settings.cycles_per_day
+
+    def place(stops: Floats | float, spent_s: Floats | float) -> tuple[Floats, Floats]:
+        return np.atleast_1d(stops) / disk.days, _watt_hours(disk, np.atleast_1d(spent_s), np.array(span_s))
+
+    timeout_s, spent_s, stops = every_fixed(disk.trace, disk.settings)
+    axes.plot(*place(stops.astype(np.float64), spent_s), color=BLUE, label="fixed timeouts")
+    marked = -1
+    for mark_s in (one_s for one_s in (600.0, HOUR_S, 60.0) if timeout_s[0] <= one_s < timeout_s[-1]):
+        run = fixed("", disk.trace, mark_s, disk.settings)
+        if marked < 0 or not 0.6 < run.stops / marked < 1.6:  # or its label would lie on that of ten minutes
+            (x,), (y,) = place(run.stops, run.energy_s)
+            axes.plot(x, y, "o", color=BLUE, markersize=4)
+            axes.annotate(duration(mark_s), (x, y), (3, 5), textcoords="offset points", color=BLUE)
+            marked = run.stops if marked < 0 else marked
+    mine = place(disk.ledger.stops, disk.ledger.spent_s)
+    axes.plot(*mine, "o", color=GREEN, markersize=9, markeredgecolor="white", label="spinwise", clip_on=False, zorder=4)
+    if budget is not None:
+        axes.axvline(budget, color=RED, linestyle="--", linewidth=1, label="budget")
+    axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+    axes.set(xlabel="stops a day", ylabel="watt-hours")
+    axes.set_xlim(0, 2 * max(stops[0] / disk.days, disk.stops_per_day, budget or 0, 5))
+    axes.margins(y=0.12)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.yaxis.set_major_formatter("{x:,g}")
+
+
+def _watt_hours(disk: DiskReport, spent_s: Floats, span_s: Floats) -> Floats:
+    """Where the disk's size is unknown, for the larger."""
+    return spent_s * float(disk.watt_hours(1.0)[-1]) + span_s * float(disk.watt_hours(0.0, 1.0)[-1])
+
+
+def _duration_ticks(axis: Axis, low_s: float, high_s: float, never_s: float | None = None) -> None:
+    ticks = {tick_s: duration(tick_s) for tick_s in DURATION_TICKS_S if low_s <= tick_s <= high_s}
+    if len(ticks) > 7:
+        ticks = dict(list(ticks.items())[::2])
+    if never_s is not None:
+        ticks[never_s] = "no stop"
+    axis.set_ticks(list(ticks), [text.replace("60 min", "1 h").replace("60 s", "1 min") for text in ticks.values()])
+    axis.set_minor_locator(NullLocator())
+
+
+def _time_ticks(axis: Axis, calendar: Calendar, begin_s: float, end_s: float) -> None:
+    if end_s - begin_s <= 2 * DAY_S + HOUR_S:
+        _clock_ticks(axis, begin_s, end_s)
+    else:
+        _day_ticks(axis, calendar, len(calendar.days), 4)
+    axis.set_view_interval(begin_s, end_s, ignore=True)
+
+
+def _clock_ticks(axis: Axis, begin_s: float, end_s: float) -> None:
+    step_s = next(step_s for step_s in CLOCK_STEPS_S if end_s - begin_s <= 5 * step_s)
+    ticks_s = np.arange(math.ceil(begin_s / step_s), end_s // step_s + 1) * step_s
+    axis.set_ticks(ticks_s, [f"{at_s % DAY_S // HOUR_S:02.0f}:{at_s % HOUR_S // 60:02.0f}" for at_s in ticks_s])
+
+
+def _day_ticks(axis: Axis, calendar: Calendar, days: int, most: int) -> None:
+    step = math.ceil(days / most)
+    shown = range(step // 2, days, step)
+    pattern = "%-d %b" if days <= 200 else "%b %Y"
+    axis.set_ticks([(index + 0.5) * DAY_S for index in shown], [calendar.label(index, pattern) for index in shown])
