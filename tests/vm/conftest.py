@@ -1,0 +1,63 @@
+"""One guest serves every test. Ask for `service` (the package, stopped and with no history) or `bare` (no spinwise)."""
+
+import os
+import time
+
+import pytest
+from guest import Guest, boot
+from machine import Service
+
+INSTALLED = "test -e /usr/bin/spinwise"
+
+
+def pytest_collection_modifyitems(items):
+    # Installing is slow, so the tests that take the package away come after those that share it.
+    items.sort(key=lambda item: "bare" in item.fixturenames)
+
+
+@pytest.fixture(scope="session")
+def running_guest():
+    if folder := os.environ.get("GUEST"):
+        guest = Guest(folder)
+        if not guest.succeeds(INSTALLED):
+            Service(guest).install_package()
+        Service(guest).use_working_tree()
+        yield guest
+    else:
+        with boot() as guest:
+            yield guest
+
+
+@pytest.fixture
+def guest(running_guest):
+    """Its trace begins with the test. pytest shows the service's journal after a failure."""
+    cursor = running_guest.run("journalctl -q -n 0 --show-cursor").removeprefix("-- cursor: ")
+    running_guest.since_s = time.time()
+    yield running_guest
+    print(running_guest.run(f"journalctl -u spinwise -o short-unix --after-cursor '{cursor}'"))
+
+
+@pytest.fixture
+def undo(guest):
+    """Takes shell commands to run after the test, the last first."""
+    commands = []
+    yield commands.append
+    for command in reversed(commands):
+        guest.run(command)
+
+
+@pytest.fixture
+def service(guest, undo):
+    made = Service(guest)
+    if not guest.succeeds(INSTALLED):
+        made.install_package()
+    made.forget()
+    guest.since_s = time.time()
+    yield made
+    guest.run("systemctl stop spinwise")
+
+
+@pytest.fixture
+def bare(guest):
+    guest.run("dpkg --purge spinwise")
+    return Service(guest)

@@ -1,0 +1,102 @@
+"""spinwise as it is installed in the guest."""
+
+import io
+import json
+import tarfile
+
+from guest import ATA_C, PROJECT, wait_for
+
+CONFIG = "/etc/spinwise/spinwise.toml"
+STATE = "/var/lib/spinwise"
+RUNTIME = "/run/spinwise"
+DROP_IN = "/run/systemd/system/spinwise.service.d/test.conf"
+TIMEOUT_S = 5
+
+
+def built(pattern):
+    found = list((PROJECT / "dist").glob(pattern))
+    assert len(found) == 1, f"dist/ should hold one {pattern}: run `make deb`"
+    return found[0]
+
+
+def table(disk, timeout_s=TIMEOUT_S, **keys):
+    """A disk's table for the configuration, with a short timeout. QEMU's disks never say that they have stopped."""
+    keys = {"manage": True, "policy": f"fixed:{timeout_s}", "min_timeout_s": timeout_s, "verify": False} | keys
+    return f'[disk."{disk.path}"]\n' + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+
+
+class Service:
+    def __init__(self, guest):
+        self.guest = guest
+
+    def install_package(self, package=None):
+        """Returns what apt prints."""
+        self.guest.write("/tmp/spinwise.deb", (package or built("*.deb")).read_bytes())
+        return self.guest.run("apt-get install --yes -o Dpkg::Use-Pty=0 /tmp/spinwise.deb")
+
+    def use_working_tree(self):
+        """Lays the working tree's code and unit over the package's."""
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            for package in PROJECT.glob("*/__init__.py"):
+                tar.add(package.parent, package.parent.name, filter=lambda f: None if "__pycache__" in f.name else f)
+        self.guest.run(
+            """cd /usr/lib/spinwise/spinwise; tar -x --no-same-owner; python3 -m compileall -q .
+            cp systemd/spinwise.service /lib/systemd/system/; systemctl daemon-reload""",
+            stdin=archive.getvalue(),
+        )
+
+    def forget(self):
+        self.guest.run(f"""systemctl stop spinwise; systemctl reset-failed; rm -rf {STATE} {RUNTIME}
+            if [ -e {DROP_IN} ]; then rm {DROP_IN}; systemctl daemon-reload; fi""")
+
+    def configure(self, *tables):
+        """Only the disks of these tables are managed."""
+        self.guest.write(CONFIG, "manage = false\n" + "".join(tables))
+
+    def start(self, *tables):
+        self.configure(*tables)
+        self.guest.run("systemctl start spinwise")
+
+    def override(self, line):
+        self.guest.write(DROP_IN, f"[Service]\n{line}\n")
+        self.guest.run("systemctl daemon-reload")
+
+    def show(self, name):
+        return self.guest.run(f"systemctl show --value -p {name} spinwise")
+
+    def status(self, disk):
+        """The disk's entry in the file behind `spinwise status`, which takes seconds to start here."""
+        device = f"/dev/{self.guest.name_of(disk)}"
+        disks = json.loads(self.guest.run(f"cat {RUNTIME}/status.json"))["disks"]
+        return next((entry for entry in disks if entry["device"] == device), {})
+
+    def wait_for_status(self, disk, key, text=""):
+        """Returns the entry once `key` holds `text`."""
+
+        def entry():
+            found = self.status(disk)
+            return found.get(key) and text in found[key] and found
+
+        return wait_for(entry, f"{key} {text!r} in the status of {disk.serial}")
+
+    def log(self, disk):
+        device = f"/dev/{self.guest.name_of(disk)}"
+        periods = map(json.loads, self.guest.run("spinwise log --json").splitlines())
+        return [period for period in periods if period["device"] == device]
+
+    def wait_for_log(self, disk, wanted=bool):
+        return wait_for(lambda: list(filter(wanted, self.log(disk))), f"an idle period of {disk.serial} in the log")
+
+    def see_stop(self, disk):
+        """Reads the disk and waits for its stop. Returns the seconds between the two."""
+        read_s = self.guest.read(disk)
+        return self.guest.wait_for(disk, "stop", read_s) - read_s
+
+    def let_time_pass(self):
+        """Until the service has twice stopped the disk of CLOCK, and so has had its chance to stop any other."""
+        self.see_stop(ATA_C)
+        self.see_stop(ATA_C)
+
+
+CLOCK = table(ATA_C, cycles_per_day="unlimited")

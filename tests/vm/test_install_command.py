@@ -1,0 +1,78 @@
+"""`spinwise install` and `spinwise uninstall`, for a copy that pip installed."""
+
+import pytest
+from guest import ATA, PROJECT
+from machine import CONFIG, STATE, built, table
+
+pytestmark = [pytest.mark.vm, pytest.mark.usefixtures("venv", "bare")]
+
+PLACE = "/opt/spin wise"
+LIBRARIES = f"{PLACE}/lib/python3.11/site-packages"
+SPINWISE = f"'{PLACE}/bin/spinwise'"
+UNIT = "/etc/systemd/system/spinwise.service"
+TRACES = "find /etc -name '*spinwise*'"
+
+
+@pytest.fixture(scope="module")
+def venv(running_guest):
+    """The guest has no network, so the libraries come out of the .deb."""
+    wheel = built("*.whl")
+    running_guest.write(f"/tmp/{wheel.name}", wheel.read_bytes())
+    running_guest.write("/tmp/spinwise.deb", built("*.deb").read_bytes())
+    running_guest.run(f"""python3 -m venv --without-pip '{PLACE}'
+        dpkg-deb --fsys-tarfile /tmp/spinwise.deb |
+            tar -xC '{LIBRARIES}' --strip-components 4 --exclude './usr/lib/spinwise/spinwise*' ./usr/lib/spinwise
+        pip --python '{PLACE}/bin/python' install --quiet --no-index --no-deps /tmp/{wheel.name}""")
+    yield
+    running_guest.run(f"rm -r '{PLACE}'")
+
+
+def test_install_starts_the_same_unit_and_uninstall_undoes_it(guest, bare):
+    guest.run(f"umask 077; {SPINWISE} install")
+    assert guest.run("systemctl is-enabled spinwise") == "enabled"
+    assert guest.run(f"tail -n +2 {UNIT}") == (PROJECT / "systemd/spinwise.service").read_text().strip()
+    assert PLACE in guest.run(f"ps -o args= {bare.show('MainPID')}")
+    assert "spinwise uninstall" in guest.run("dpkg --install /tmp/spinwise.deb", status=1)
+
+    # Run again, as after an upgrade, it keeps the user's configuration.
+    bare.configure(table(ATA))
+    guest.run(f"{SPINWISE} install")
+    assert bare.see_stop(ATA) < 30
+
+    assert f"Kept {CONFIG}" in guest.run(f"{SPINWISE} uninstall")
+    assert not guest.succeeds("pgrep -u spinwise")
+    assert guest.run(TRACES).split() == ["/etc/spinwise", CONFIG]
+    guest.run(f"test -s {STATE}/log.db")
+
+    guest.run(f"{SPINWISE} uninstall --purge")
+    assert guest.run(f"{TRACES}; test ! -e {STATE}") == ""
+
+
+def test_neither_touches_a_unit_that_somebody_else_wrote(guest, undo):
+    guest.write(UNIT, "# Mine\n")
+    undo(f"rm {UNIT}")
+    for command in ("install", "uninstall"):
+        assert f"{UNIT}: spinwise did not write this" in guest.run(f"{SPINWISE} {command}", status=2)
+    assert guest.run(f"cat {UNIT}") == "# Mine"
+    assert guest.run(TRACES) == UNIT
+
+
+@pytest.mark.parametrize(
+    ("spoil", "mend", "path", "cause"),
+    [
+        ("chown alice", "chown root", f"{LIBRARIES}/numpy/version.py", "does not belong to root"),
+        ("chmod o+w", "chmod o-w", "/opt", "can be changed by users other than root"),
+        ("chmod o-x", "chmod o+x", PLACE, "is closed to the service's user"),
+    ],
+)
+def test_code_in_an_unsafe_place_is_refused(guest, undo, spoil, mend, path, cause):
+    guest.run(f"{spoil} '{path}'")
+    undo(f"{mend} '{path}'")
+    refusal = guest.run(f"{SPINWISE} install", status=2)
+    assert f"{path} {cause}" in refusal
+    assert "python3 -m venv /opt/spinwise" in refusal
+    assert guest.run(TRACES) == ""
+
+
+def test_an_ordinary_user_is_told_to_use_sudo(guest):
+    assert "sudo" in guest.run(f"runuser -u alice -- {SPINWISE} install", status=2)
