@@ -1,0 +1,123 @@
+"""Usage: manuals.py SHARE. Writes the man pages and shell completions there, from the commands and the models."""
+
+import inspect
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+from click.shell_completion import BashComplete, FishComplete, ZshComplete
+
+from spinwise.cli.main import COMMANDS, spinwise
+from spinwise.daemon.config import Config, DiskTable, GroupTable, Table, Tuning
+from spinwise.daemon.dirs import DEFAULT_CONFIG, DEFAULT_DIRS, GROUP
+
+COMPLETIONS = {
+    "bash-completion/completions/spinwise": BashComplete,
+    "zsh/vendor-completions/_spinwise": ZshComplete,
+    "fish/vendor_completions.d/spinwise.fish": FishComplete,
+}
+FILES = {
+    str(DEFAULT_CONFIG): "The configuration, which is optional.",
+    str(DEFAULT_DIRS.log): f"The log, which only root and the group {GROUP} may read.",
+    str(DEFAULT_DIRS.runtime): "The service's status, and the log's newest rows.",
+}
+EXIT_STATUS = "0 on success. 2 for bad input, with one message that names the cause."
+CONFIG_INTRODUCTION = f"""{DEFAULT_CONFIG} is a TOML file, in which every key is optional.
+Keys at the top apply to every disk, and a disk's own table beats them.
+After a change, run `systemctl reload spinwise`.
+
+\b
+Example:
+  cycles_per_day = 20
+  [battery]
+  min_timeout_s = 10
+  [disk."/dev/disk/by-id/NAME"]
+  manage = false
+"""
+# Each model, the one whose keys it inherits, and where its own keys may stand.
+CONFIG_SECTIONS = (
+    ("TUNING", Tuning, Table, 'At the top, in [disk."NAME"], and in the battery and mains tables of either.'),
+    ("DISKS", DiskTable, Tuning, 'At the top, and in [disk."NAME"].'),
+    ("THE WHOLE SERVICE", Config, DiskTable, "At the top only."),
+    ("GROUPS", GroupTable, Table, f"In [group.NAME]. {GroupTable.__doc__}"),
+)
+
+
+def roff(text: str) -> str:
+    """Text that roff prints as it is, so that what is copied from the page runs."""
+    marks = {"\\": r"\e", "-": r"\-", "'": r"\(aq", "`": r"\(ga", '"': r"\(dq", "~": r"\(ti", "^": r"\(ha"}
+    return re.sub(r"(?m)^\.", r"\\&.", text.translate(str.maketrans(marks)))
+
+
+def paragraphs(text: str) -> Iterator[str]:
+    """As in click's help, a paragraph that starts with \\b keeps its lines."""
+    for paragraph in inspect.cleandoc(text).split("\n\n"):
+        kept = paragraph.removeprefix("\b\n")
+        yield f".PP\n.nf\n{roff(kept)}\n.fi" if kept != paragraph else f".PP\n{roff(' '.join(paragraph.split()))}"
+
+
+def definitions(pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
+    for term, meaning in pairs:
+        yield f".TP\n\\fB{roff(term)}\\fR\n{roff(' '.join(meaning.split()))}"
+
+
+def heading(name: str, section: int, summary: str) -> str:
+    title = f'.TH {name.upper()} {section} "" "spinwise {version("spinwise")}"'
+    return f"{title}\n.nh\n.ad l\n.SH NAME\n{name} \\- {summary}"
+
+
+def usage(context: click.Context) -> str:
+    return roff(" ".join([context.command_path, *context.command.collect_usage_pieces(context)]))
+
+
+def options(context: click.Context) -> Iterator[str]:
+    return definitions(filter(None, (option.get_help_record(context) for option in context.command.params)))
+
+
+def command_page() -> Iterator[str]:
+    top = click.Context(spinwise, info_name="spinwise")
+    yield heading("spinwise", 1, "learn when to spin hard disks down")
+    yield from (".SH SYNOPSIS", usage(top), ".SH DESCRIPTION", *paragraphs(spinwise.help or ""))
+    yield from (".SH OPTIONS", *options(top), *definitions([("-h, --help", "Show a command's help and exit.")]))
+    yield ".SH COMMANDS"
+    for name in COMMANDS:
+        command = spinwise.get_command(top, name)
+        assert command is not None
+        context = click.Context(command, info_name=name, parent=top)
+        yield from (f".SS {usage(context)}", *paragraphs(command.help or ""), *options(context))
+    yield from (".SH EXIT STATUS", EXIT_STATUS)
+    yield from (".SH ENVIRONMENT", *definitions([("NO_COLOR", "If it is set, no colour is printed.")]))
+    yield from (".SH FILES", *definitions(FILES.items()))
+    yield ".SH SEE ALSO\n.BR spinwise.toml (5),\n.BR hdparm (8)"
+
+
+def config_page() -> Iterator[str]:
+    yield heading("spinwise.toml", 5, "configuration of the spinwise service")
+    yield from (".SH DESCRIPTION", *paragraphs(CONFIG_INTRODUCTION))
+    for title, model, parent, where in CONFIG_SECTIONS:
+        yield from (f".SH {title}", roff(where))
+        own = {key: field for key, field in model.model_fields.items() if key not in parent.model_fields}
+        yield from definitions(
+            (f"{key} (default {str(field.default).lower()})" if isinstance(field.default, int) else key, text)
+            for key, field in own.items()
+            if (text := field.description)
+        )
+    yield ".SH SEE ALSO\n.BR spinwise (1)"
+
+
+def main(share: Path) -> None:
+    files = {
+        path: shell(spinwise, {}, "spinwise", "_SPINWISE_COMPLETE").source() for path, shell in COMPLETIONS.items()
+    }
+    files["man/man1/spinwise.1"] = "\n".join(command_page())
+    files["man/man5/spinwise.toml.5"] = "\n".join(config_page())
+    for path, text in files.items():
+        (share / path).parent.mkdir(parents=True, exist_ok=True)
+        (share / path).write_text(text + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,54 @@
+"""The man pages and completions that go into the .deb."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from spinwise.cli.main import COMMANDS, spinwise
+from spinwise.daemon.config import Config, GroupTable
+
+
+@pytest.fixture(scope="module")
+def share(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("share")
+    subprocess.run([sys.executable, Path(__file__).parents[2] / "packaging/manuals.py", folder], check=True)
+    return folder
+
+
+def shown(page):
+    if not shutil.which("groff"):
+        pytest.skip("needs groff")
+    command = ["groff", "-k", "-man", "-ww", "-Tutf8", "-P-cbou", "-rLL=200n", page]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stderr == ""
+    return " ".join(done.stdout.split())
+
+
+def test_the_command_page_has_every_command_with_its_options_and_examples(share):
+    page = shown(share / "man/man1/spinwise.1")
+    for name in COMMANDS:
+        command = spinwise.get_command(None, name)
+        assert f"spinwise {name} [OPTIONS]" in page
+        assert " ".join(command.help.replace("\b", "").split()) in page
+        assert "Examples:" in command.help, name
+        assert all(flag in page for option in command.params for flag in option.opts if flag.startswith("-"))
+
+
+def test_the_configuration_page_explains_every_key(share):
+    page = shown(share / "man/man5/spinwise.toml.5")
+    for key, field in (Config.model_fields | GroupTable.model_fields).items():
+        assert f" {key} " in page
+        assert field.description is None or field.description in page
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("repl", "replay"), ("replay --profile d", "desktop")])
+def test_bash_completes(share, typed, offered):
+    script = f"""source {share}/bash-completion/completions/spinwise
+        COMP_WORDS=(spinwise {typed}) COMP_CWORD={len(typed.split())}
+        _spinwise_completion spinwise; echo "${{COMPREPLY[@]}}" """
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    assert subprocess.check_output(["bash", "-c", script], env={"PATH": path}, text=True).split() == [offered]
