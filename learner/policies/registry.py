@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable
 
 from spinwise.learner.errors import BadInput
+from spinwise.learner.policies.auto import Auto
 from spinwise.learner.policies.base import Policy
 from spinwise.learner.policies.share import Share
 from spinwise.learner.policies.simple import BreakEven, Fixed
 
 # Each is made from a seed. `fixed:SECONDS` is the only name that is not listed.
 POLICIES: dict[str, Callable[[int], Policy]] = {
-    "auto": lambda seed: Share(priced=True),
+    "auto": lambda seed: Auto(),
     "share": lambda seed: Share(),
     "share:priced": lambda seed: Share(priced=True),
     "break-even": lambda seed: BreakEven(),

@@ -1,0 +1,125 @@
+"""The default policy: forecast the gap from similar moments, then take the timeout that costs least on average.
+
+What it learns is about gaps alone. The settings enter only in the last step, so they can change at any time.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spinwise.learner.energy import SHORTEST_IDLE_S, Floats
+from spinwise.learner.policies.base import Policy, Situation
+from spinwise.learner.policies.context import Context
+from spinwise.learner.policies.memory import Memory, Recall
+from spinwise.learner.settings import DAY_S
+from spinwise.learner.text import duration
+
+STEPS_PER_DOUBLING = 8
+DOUBLINGS = 17  # from the minimum timeout, so the grid reaches at least a day and a half
+PRIOR_TAIL = 0.7  # with nothing else known, a Pareto tail puts the timeout near this part of the price
+LEAST_PRIOR = 1e-5
+BLURRED = 0.1  # the part of each remembered gap that is spread over lengths near it
+BLUR_LOG_RATIO = 0.15
+EMPTY_PRICE_REFILLS = 0.5
+
+_SPREAD = np.exp(-np.abs(np.arange(-24, 25)) * math.log(2) / STEPS_PER_DOUBLING / BLUR_LOG_RATIO)
+_BLUR = BLURRED * _SPREAD / _SPREAD.sum() + (1 - BLURRED) * (_SPREAD == 1)
+
+
+@dataclass(frozen=True, slots=True)
+class _Grid:
+    """Bin i holds the gaps that outlast edge i - 1 and not edge i. The last also holds all longer ones."""
+
+    edges_s: Floats
+    middles_s: Floats
+    floor: int  # the edge that is the minimum timeout
+    prior: Floats
+
+
+class _Why(NamedTuple):
+    timeout_s: float
+    price_s: float
+    raised: bool
+    repaid: float  # the chance that a stop, if it comes to one, is worth its price
+
+
+def scarce_price_s(situation: Situation) -> float:
+    """A stop's price, rising as the bucket drains toward half the time that one stop takes to come back."""
+    price_s, per_day = situation.stop_price_s, situation.stops_per_day
+    if not per_day:
+        return price_s
+    drained = 1 - max(situation.stops_left, 0.0) / per_day
+    return float(price_s * max(EMPTY_PRICE_REFILLS * DAY_S / per_day / price_s, 1.0) ** drained)
+
+
+class Auto(Policy):
+    def __init__(self) -> None:
+        self._context = Context()
+        self._memory = Memory()
+        self._recalled: tuple[Situation, Recall] | None = None  # spares `learn` the work that `choose` did
+        self._why: _Why | None = None
+
+    def choose(self, situation: Situation) -> float:
+        grid, price_s = _grid(situation.min_timeout_s), scarce_price_s(situation)
+        chances = self._forecast(self._recall(situation), grid)
+        outlast = chances[::-1].cumsum()[::-1] - chances
+        costs_s = (chances * grid.middles_s).cumsum() + outlast * (grid.edges_s + price_s)
+        best = grid.floor + int(costs_s[grid.floor :].argmin())
+        if best == len(costs_s) - 1:
+            self._why = _Why(math.inf, price_s, price_s > situation.stop_price_s, 0.0)
+        else:
+            timeout_s = float(grid.edges_s[best])
+            repaid = chances[grid.middles_s.searchsorted(timeout_s + price_s) :].sum() / outlast[best]
+            self._why = _Why(timeout_s, price_s, price_s > situation.stop_price_s, float(repaid))
+        return self._why.timeout_s
+
+    def learn(self, situation: Situation, gap_s: float) -> None:
+        self._memory.learn(self._recall(situation), gap_s)
+        self._context.advance(situation, gap_s)
+        self._recalled = None
+
+    def reason(self) -> str:
+        if self._why is None:
+            return "it has not chosen a timeout yet"
+        timeout_s, price_s, raised, repaid = self._why
+        price = f"a stop's price of {duration(price_s)}" + (" (raised to save the budget)" if raised else "")
+        if math.isinf(timeout_s):
+            return f"no idle period is likely to repay {price}"
+        if not len(self._memory.gaps_s):
+            return f"nothing is learned yet, so the timeout follows {price}"
+        return f"at similar moments, {repaid:.0%} of idle periods that pass {duration(timeout_s)} repay {price}"
+
+    def save(self) -> dict[str, Any]:
+        return {"context": self._context.save(), "memory": self._memory.save(), "why": self._why and list(self._why)}
+
+    def load(self, state: dict[str, Any]) -> None:
+        if "memory" not in state:
+            return  # the share learner's weights, which say nothing about gaps
+        self._context.load(state["context"])
+        self._memory.load(state["memory"])
+        self._why = state["why"] and _Why(*state["why"])
+        self._recalled = None
+
+    def _recall(self, situation: Situation) -> Recall:
+        if self._recalled is None or self._recalled[0] is not situation:
+            self._recalled = situation, self._memory.recall(self._context.clues(situation))
+        return self._recalled[1]
+
+    def _forecast(self, recall: Recall, grid: _Grid) -> Floats:
+        """The chance that the gap ends in each bin."""
+        gaps_s, last = self._memory.gaps_s, len(grid.edges_s) - 1
+        steps = np.ceil(STEPS_PER_DOUBLING * np.log2(gaps_s / float(grid.edges_s[grid.floor]))) + grid.floor
+        seen = np.bincount(np.minimum(np.maximum(steps, 0), last).astype(np.intp), recall.chances, last + 1)
+        prior = max((len(gaps_s) + 1.0) ** -2, LEAST_PRIOR)
+        return (1 - prior) * np.convolve(seen, _BLUR, "same") + prior * grid.prior
+
+
+@functools.lru_cache(maxsize=8)
+def _grid(min_timeout_s: float) -> _Grid:
+    floor = int(STEPS_PER_DOUBLING * math.log2(min_timeout_s / SHORTEST_IDLE_S))
+    edges_s = min_timeout_s * 2 ** (np.arange(-floor, DOUBLINGS * STEPS_PER_DOUBLING) / STEPS_PER_DOUBLING)
+    prior = -np.diff((1 + edges_s[:-1]) ** -PRIOR_TAIL, prepend=1, append=0)
+    return _Grid(edges_s, edges_s * 2 ** (-0.5 / STEPS_PER_DOUBLING), floor, prior)

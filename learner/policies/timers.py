@@ -1,0 +1,42 @@
+"""Notices jobs that wake the disk at even intervals, and says when the next is due."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+SHORTEST_GAP_S = 8.0  # a request after a shorter gap is taken to be part of the same job
+SHORTEST_PERIOD_S = 20.0
+SLACK_S = 2.0  # polling blurs each wake by up to a second
+WAKES = 256
+PENDING = 32
+
+# Two wakes suggest a period, and two earlier ones must confirm it: with fewer, chance matches abound.
+_CONFIRMING = np.array([[2.0], [3.0]])
+
+
+class Timers:
+    def __init__(self) -> None:
+        self._wakes_s = np.empty(0)
+        self._due_s: list[float] = []
+
+    def next_in_s(self, now_s: float) -> float:
+        """Infinity if no job is expected."""
+        return next((due_s - now_s for due_s in self._due_s if due_s > now_s + SLACK_S), math.inf)
+
+    def woke(self, at_s: float, gap_s: float) -> None:
+        if gap_s < SHORTEST_GAP_S:
+            return
+        self._wakes_s = wakes_s = np.append(self._wakes_s[1 - WAKES :], at_s)
+        periods_s = at_s - wakes_s[wakes_s < at_s - SHORTEST_PERIOD_S]
+        earliest_s = at_s - SLACK_S - _CONFIRMING * periods_s
+        confirmed = (wakes_s[wakes_s.searchsorted(earliest_s)] < earliest_s + 2 * SLACK_S).all(axis=0)
+        if confirmed.any():
+            pending_s = [due_s for due_s in self._due_s if due_s > at_s]
+            self._due_s = sorted([*pending_s, at_s + float(periods_s[confirmed].min())])[:PENDING]
+
+    def save(self) -> dict[str, Any]:
+        return {"wakes_s": self._wakes_s.tolist(), "due_s": list(self._due_s)}
+
+    def load(self, state: dict[str, Any]) -> None:
+        self._wakes_s, self._due_s = np.array(state["wakes_s"]), list(state["due_s"])
