@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def replay(trace: Trace, settings: Settings) -> Run:
     # Where short gaps are hidden, a shorter timeout would have made stops that nobody can count.
     floor_s = max(settings.min_timeout_s, trace.shortest_known_s)
     decisions = _decide(Controller(settings.but(min_timeout_s=floor_s)), _events(trace))
-    table = np.fromiter(decisions, np.dtype((np.float64, 3)))
+    table = np.fromiter(chain.from_iterable(decisions), np.float64).reshape(-1, 3)
     return Run(settings.policy, trace, table[:, 0], table[:, 1], settings.break_even_s)
 
 
@@ -113,4 +114,9 @@ def _decide(controller: Controller, events: Iterator[Event], exact: bool = True)
                 stop_s = math.nan
             case Busy() | Cut() if idle:
                 idle = False
-                yield controller.timeout_s, stop_s, controller.settings.break_even_s
+                # A request is dated between two polls, so it can be earlier than something told at the second.
+                yield (
+                    controller.timeout_s,
+                    stop_s if stop_s <= event.at_s else math.nan,
+                    controller.settings.break_even_s,
+                )

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from spinwise.daemon.dirs import DEFAULT_DIRS, Dirs
+from spinwise.daemon.dirs import DEFAULT_CONFIG, DEFAULT_DIRS, Dirs
 from spinwise.learner.errors import BadInput
 from spinwise.learner.policies.registry import make_policy
 from spinwise.learner.settings import PROFILES
@@ -19,7 +19,7 @@ Flags = dict[str, Any]  # the policy flags that were given, as arguments for `ma
 LARGEST_NUMBER = 1e9
 
 
-class Number(click.ParamType):
+class Number(click.ParamType[float]):
     """Unlike click's FloatRange, it refuses NaN."""
 
     name = "number"
@@ -41,6 +41,11 @@ class Number(click.ParamType):
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+config_option = click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help=f"The configuration file. By default {DEFAULT_CONFIG}, if there is one.",
+)
 
 
 def dirs_options(command: Command) -> Command:

@@ -53,35 +53,36 @@ class Tuning(Table):
     """Keys that may differ by disk and by power source."""
 
     policy: Annotated[str, AfterValidator(_policy)] | None = Field(
-        None, description='How timeouts are chosen: "auto" (the default), "share", "fixed:SECONDS" or "never".'
+        default=None, description='How timeouts are chosen: "auto" (the default), "share", "fixed:SECONDS" or "never".'
     )
     profile: Literal["laptop", "desktop"] | None = Field(
-        None,
+        default=None,
         description='Where the figures below come from. By default "laptop" for a 2.5-inch ATA disk of at most '
         '7,200 rpm, and "desktop" for any other.',
     )
-    idle_w: Positive | None = Field(None, description="Watts while the disk spins and does nothing.")
-    standby_w: Amount | None = Field(None, description="Watts while it is stopped.")
+    idle_w: Positive | None = Field(default=None, description="Watts while the disk spins and does nothing.")
+    standby_w: Amount | None = Field(default=None, description="Watts while it is stopped.")
     break_even_s: Positive | None = Field(
-        None, description="The energy of one stop and start, divided by (idle_w - standby_w)."
+        default=None, description="The energy of one stop and start, divided by (idle_w - standby_w)."
     )
-    min_timeout_s: Amount | None = Field(None, description="The disk is never stopped sooner after a request.")
+    min_timeout_s: Amount | None = Field(default=None, description="The disk is never stopped sooner after a request.")
     cycles_per_day: Amount | Literal["unlimited"] | None = Field(
-        None, description='The wear budget: stops a day, or "unlimited". Below 1 the disk is never stopped.'
+        default=None, description='The wear budget: stops a day, or "unlimited". Below 1 the disk is never stopped.'
     )
     rated_cycles: Annotated[int, Field(gt=0)] | None = Field(
-        None,
+        default=None,
         description="The starts or head loads that the disk is rated for, whichever is less. A low rating lowers "
         "the default budget, so that it lasts five years.",
     )
-    spin_up_s: Amount | None = Field(None, description="How long a request waits for the disk to start.")
+    spin_up_s: Amount | None = Field(default=None, description="How long a request waits for the disk to start.")
     wait_cost: Amount | None = Field(
-        None,
+        default=None,
         description="How much you mind waiting: the seconds of spinning that are worth paying to avoid one second "
         "of waiting for a spin-up. The default is 0.",
     )
     awake_hours: list[Annotated[str, AfterValidator(_hours)]] | None = Field(
-        None, description='Local times between which the disk is woken and kept spinning, such as ["18:00-23:30"].'
+        default=None,
+        description='Local times between which the disk is woken and kept spinning, such as ["18:00-23:30"].',
     )
 
 
@@ -89,25 +90,27 @@ class DiskTable(Tuning):
     """Keys for one disk or, at the top of the file, for all."""
 
     manage: bool | None = Field(
-        None,
+        default=None,
         description="false leaves the disk alone. In a disk's own table, true takes it even if it does not look "
         "like a hard disk.",
     )
     command: Literal["auto", "ata", "scsi"] | None = Field(
-        None,
+        default=None,
         description='How the disk is stopped. "auto" (the default) uses hdparm, and sg_start if the disk rejects '
         "that. A SCSI stop is only ever sent to a disk that will start again by itself.",
     )
     verify: bool | None = Field(
-        None,
+        default=None,
         description="false never asks the disk whether it spins, and takes each stop on trust. For a bridge that "
         "answers wrongly, or wakes the disk when asked.",
     )
     self_test_check: bool | None = Field(
-        None, description="false never runs smartctl on the disk, so a stop may abort a self-test."
+        default=None, description="false never runs smartctl on the disk, so a stop may abort a self-test."
     )
-    battery: Tuning | None = Field(None, description="Keys that apply on battery.")
-    mains: Tuning | None = Field(None, description="Keys that apply on mains, and on a machine with no battery.")
+    battery: Tuning | None = Field(default=None, description="Keys that apply on battery.")
+    mains: Tuning | None = Field(
+        default=None, description="Keys that apply on mains, and on a machine with no battery."
+    )
 
 
 class GroupTable(Table):
@@ -117,12 +120,14 @@ class GroupTable(Table):
 
 
 class Config(DiskTable):
-    trace: bool = Field(True, description="false does not record which programs wake the disks.")
-    wake_at_once: int = Field(4, ge=1, description="The most members of an array that spin up at the same time.")
-    disk: dict[str, DiskTable] = Field(
-        {}, description="A table for each disk, named by a path under /dev, its serial number or its WWN."
+    trace: bool = Field(default=True, description="false does not record which programs wake the disks.")
+    wake_at_once: int = Field(
+        default=4, ge=1, description="The most members of an array that spin up at the same time."
     )
-    group: dict[str, GroupTable] = Field({}, description="A table for each group, under any name.")
+    disk: dict[str, DiskTable] = Field(
+        default={}, description="A table for each disk, named by a path under /dev, its serial number or its WWN."
+    )
+    group: dict[str, GroupTable] = Field(default={}, description="A table for each group, under any name.")
 
     @property
     def disk_names(self) -> list[str]:
@@ -172,7 +177,7 @@ def _check_watts(config: Config, path: Path) -> None:
     """Either profile may turn out to be a disk's, so the watts have to make sense with both."""
     powers: tuple[Power, ...] = ("battery", "mains")
     for name, power, profile in ((n, p, q) for n in ("", *config.disk) for p in powers for q in PROFILES):
-        keys = {"profile": profile} | config.keys_for([name], power)
+        keys: dict[str, Any] = {"profile": profile} | config.keys_for([name], power)
         try:
             make_settings(**{key: keys[key] for key in keys.keys() & {"profile", "idle_w", "standby_w"}})
         except BadInput as error:

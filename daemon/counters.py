@@ -23,6 +23,9 @@ class Counters(NamedTuple):
         change = (now - then if now >= then else (now - then) % 2**32 for now, then in zip(self, before, strict=True))
         return Counters(*change)._replace(in_flight=self.in_flight)
 
+    def plus(self, more: "Counters") -> "Counters":
+        return Counters(*map(sum, zip(self, more, strict=True)))
+
     @property
     def completed(self) -> int:
         return self.reads + self.writes

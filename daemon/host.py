@@ -1,5 +1,6 @@
-"""All that the service needs of a machine. `linux.host` is the real one, and `simulation.host` runs in simulated time."""
+"""All that the service needs of a machine. `linux` is the real one, and `simulation` runs in simulated time."""
 
+import math
 from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -10,7 +11,7 @@ from spinwise.learner.settings import Power
 
 T = TypeVar("T")
 
-# Work that takes time without blocking the loop. It is resumed on every turn, and yields when it needs one at the latest.
+# Work that takes time without blocking the loop. It is resumed on every turn, and yields the latest time for the next.
 Steps = Generator[float, None, T]
 
 
@@ -59,10 +60,34 @@ class Job(Generic[T]):
 
     def wait(self) -> Steps[T]:
         while not self.done:
-            yield float("inf")
+            yield math.inf
         if self.error is not None:
             raise self.error
         return self.value  # type: ignore[return-value]
+
+
+class Task:
+    """Runs `Steps`, a turn at a time."""
+
+    def __init__(self, steps: Steps[object] | None = None) -> None:
+        self._steps = steps
+        self.due_s = math.inf if steps is None else -math.inf
+
+    @property
+    def running(self) -> bool:
+        return self._steps is not None
+
+    def cancel(self) -> None:
+        if self._steps is not None:
+            self._steps.close()
+            self.advance()
+
+    def advance(self) -> None:
+        if self._steps is not None:
+            try:
+                self.due_s = next(self._steps)
+            except StopIteration:
+                self._steps, self.due_s = None, math.inf
 
 
 class Signal(Enum):
@@ -131,6 +156,9 @@ class Host(Protocol):
 
     def sync(self, path: Path) -> None:
         """Writes out everything that the path's file system has pending. Blocks."""
+
+    def publish(self, path: Path, text: str) -> None:
+        """Replaces a file that anyone may read."""
 
     def notify(self, state: str) -> None: ...
     def emit(self, message: str) -> None: ...

@@ -36,7 +36,7 @@ TABLES = ("meta", "disks", "resume", "events", "periods")
 
 Row = Sequence[Any]  # a table's name, and then its columns
 
-_KINDS: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in events.Event.__args__}  # type: ignore[attr-defined]
+_KINDS: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in events.Event.__args__}
 
 # What decoding raises when stored data is not what was written.
 GARBLED = (ValueError, LookupError, TypeError, AttributeError)
@@ -72,7 +72,7 @@ def period_row(disk: int, seq: int, end_seq: int | None, p: Period) -> Row:
 def period_of(row: Row) -> Period:
     start_s, end_s, wall_s, *burst, power, timeout_s = row[4:13]
     outcome, stop_s, asleep_s, saved_s, spin_up_s, ended_by, causes = row[13:]
-    blamed = tuple(Cause(*cause[:3], bool(cause[3])) for cause in json.loads(causes)) if causes else ()
+    blamed = tuple(Cause(c[0], c[1], c[2], bool(c[3])) for c in json.loads(causes)) if causes else ()
     result = (Outcome(outcome), stop_s, asleep_s, saved_s, spin_up_s, ended_by and Ending(ended_by), blamed)
     return Period(start_s, end_s, wall_s, Burst(*burst), power, timeout_s, *result)
 
@@ -87,10 +87,11 @@ class DiskRows:
     def resume_seq(self) -> int:
         return self.resume[2] if self.resume else 0
 
-    def tail(self) -> list[Row]:
-        """All that it takes to carry on: the saved controller, and what it was told since."""
-        since = [row for seq, row in sorted(self.lines.items()) if seq > self.resume_seq]
-        return [*filter(None, (self.disk, self.resume)), *since]
+    @property
+    def seen_s(self) -> float:
+        """The latest time that any row speaks of."""
+        times_s = [row[3 if row[0] == "events" else 5] for row in self.lines.values()]
+        return float(max([*times_s, self.disk[6] if self.disk else 0, self.resume[3] if self.resume else 0]))
 
     def told(self, after_seq: int = 0) -> list[tuple[int, Event, Period | None]]:
         """What the controller was told, in order. An `Idle` comes with its period."""
@@ -127,7 +128,9 @@ class Rows:
             elif row[3] is not None or row[2] not in of.lines or of.lines[row[2]][3] is None:
                 of.lines[row[2]] = row  # but a period that has ended never opens again
 
-    def tail(self) -> Iterator[Row]:
+    def rows(self, everything: bool) -> Iterator[Row]:
+        """All of them, or just what it takes to carry on: each saved controller, and what it was told since."""
         yield from (("meta", key, dumps(value)) for key, value in self.meta.items())
         for of in self.disks.values():
-            yield from of.tail()
+            yield from filter(None, (of.disk, of.resume))
+            yield from (row for seq, row in sorted(of.lines.items()) if everything or seq > of.resume_seq)

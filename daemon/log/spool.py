@@ -34,7 +34,6 @@ def read(path: Path, start: int = 0, end: int | None = None, disk: int | None = 
 class Spool:
     def __init__(self, path: Path, rows: Iterable[Row]) -> None:
         """Replaces the file with one that holds these rows."""
-        self.path = path
         self._waiting = b""
         draft = path.with_suffix(".new")
         self._fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640)
@@ -48,6 +47,11 @@ class Spool:
         except BaseException:
             self.close()
             raise
+
+    @property
+    def path(self) -> Path:
+        """One that still works if the runtime directory is removed under the service."""
+        return Path(f"/proc/self/fd/{self._fd}")
 
     def add(self, row: Row) -> None:
         self._waiting += _line(row)

@@ -1,0 +1,21 @@
+"""spinwise metrics"""
+
+import click
+
+from spinwise.cli.options import dirs_options
+from spinwise.daemon.dirs import Dirs
+from spinwise.daemon.metrics import metrics_text
+
+
+@click.command("metrics")
+@dirs_options
+def command(dirs: Dirs) -> None:
+    """Print Prometheus text for node_exporter's textfile collector.
+
+    It opens no port and touches no disk. Wakes by program are there only for those who may read the log.
+
+    \b
+    Examples:
+      spinwise metrics > spinwise.new && mv spinwise.new spinwise.prom
+    """
+    click.echo(metrics_text(dirs), nl=False)

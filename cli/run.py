@@ -1,0 +1,40 @@
+"""spinwise run"""
+
+import os
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import click
+
+from spinwise.cli.options import Flags, config_option, dirs_options, policy_options
+from spinwise.daemon.config import load_config
+from spinwise.daemon.dirs import Dirs
+from spinwise.daemon.linux.discovery import check_is_disk
+from spinwise.daemon.linux.host import LinuxHost
+from spinwise.daemon.service import Options, Service
+
+
+@click.command("run")
+@click.option("--disk", "disks", metavar="DEV", multiple=True, help="Manage this disk and no other. May be repeated.")
+@config_option
+@click.option("--dry-run", is_flag=True, help="Decide and log, but send no command. This also captures a trace.")
+@dirs_options
+@policy_options()
+def command(disks: tuple[str, ...], config: Path | None, dry_run: bool, dirs: Dirs, flags: Flags) -> None:
+    """Run the service in the foreground.
+
+    SIGHUP reloads the configuration, and SIGTERM ends it.
+
+    \b
+    Examples:
+      sudo spinwise run --dry-run
+      sudo spinwise run --disk /dev/disk/by-id/ata-EXAMPLE --policy fixed:900
+    """
+    for disk in disks:
+        check_is_disk(disk)
+    options = Options(dirs, partial(load_config, config), [os.path.abspath(disk) for disk in disks], flags, dry_run)
+    with closing(LinuxHost()) as host:
+        service = Service(host, options)
+        host.listen(dirs.control)
+        service.run()

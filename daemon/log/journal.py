@@ -1,0 +1,134 @@
+"""One disk's part of the log: what its controller was told, what came of it, and carrying on from there."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+
+from spinwise.daemon.host import DiskInfo
+from spinwise.daemon.log import rows
+from spinwise.daemon.log.database import KEPT_SEQS
+from spinwise.daemon.log.rows import GARBLED, DiskRows, dumps
+from spinwise.daemon.log.store import Store
+from spinwise.daemon.traits import Traits
+from spinwise.learner.controller import Controller
+from spinwise.learner.errors import BadInput
+from spinwise.learner.events import Checkpoint, Cut, Event, Quiet, Sleep
+from spinwise.learner.records import Ending, Period
+
+RESUME_EVERY_SEQS = 400
+CHECKPOINT_EVERY_SEQS = KEPT_SEQS // 10
+BYTES_PER_SEQ = 50  # a checkpoint takes as many as the rows that would fill its space, so KEPT_SEQS bounds the file
+
+
+@dataclass
+class Tally:
+    """Running totals, so that `status` and `metrics` need not read the log."""
+
+    stops: int = 0
+    day: str = ""
+    stops_that_day: int = 0
+    saved_j: list[float] = field(default_factory=lambda: [0.0, 0.0])  # the two ends of the estimate
+    wakes: dict[str, int] = field(default_factory=dict)  # by program
+
+    def count_stop(self, wall_s: float) -> None:
+        today = day_of(wall_s)
+        self.stops_that_day = 1 + (self.stops_that_day if today == self.day else 0)
+        self.stops, self.day = self.stops + 1, today
+
+
+def day_of(wall_s: float) -> str:
+    return time.strftime("%Y-%m-%d", time.localtime(wall_s))
+
+
+class Journal:
+    def __init__(self, store: Store, info: DiskInfo, now_s: float, say: Callable[[str], None]) -> None:
+        self._store, self.info = store, info
+        self.disk = rows.disk_id(info.identity)
+        self.controller = Controller()  # in an array, the one that all members share
+        self.traits, self.tally = Traits(), Tally()
+        self.period: Period | None = None  # the present one, or else the last
+        self._period_seqs: tuple[int, int | None] = (0, None)
+        self._generation = 0
+
+        of = store.recall(self.disk)
+        self._seq = self._resume_seq = max(
+            [of.resume_seq, *(r[3] or 0 for r in of.lines.values() if r[0] == "periods")]
+        )
+        self._seq = max([self._seq, *of.lines])
+        self._checkpoint_era = self._seq // CHECKPOINT_EVERY_SEQS
+        spent = store.get("spent")
+        # Since when its bucket can have been filling, if stops may be missing from what was recalled.
+        self.empty_at_s: float | None = None
+        if spent and self.disk not in spent["except"] and of.seen_s <= spent["at_s"]:
+            self.empty_at_s = spent["at_s"]
+        try:
+            self._carry_on(of)
+        except (BadInput, *GARBLED) as error:
+            say(f"{info.device}: its saved state is damaged ({error!r}), and its wear budget is taken as spent.")
+            self.controller, self.empty_at_s, self._generation = Controller(), now_s, -1
+        if self.traits.bus != info.bus:
+            self.traits = Traits(info.bus)
+
+    def record(self, event: Event) -> None:
+        """For all but the events that begin and end an idle period, which its row stands for."""
+        self._seq += 1
+        self._store.add(row := rows.event_row(self.disk, self._seq, event))
+        if isinstance(event, Checkpoint):
+            self._seq += len(row[-1]) // BYTES_PER_SEQ
+            self._checkpoint_era, self._generation = self._seq // CHECKPOINT_EVERY_SEQS, self._store.generation
+            self.bookmark(event.at_s)
+
+    def begin(self, period: Period) -> None:
+        self._seq += 1
+        self.period, self._period_seqs = period, (self._seq, None)
+        self.amend()
+
+    def end(self, at_s: float, ending: Ending) -> None:
+        if self.period is not None and self.period.ended_by is None:
+            self._seq += 1
+            self.period.end_s, self.period.ended_by = at_s, ending
+            self._period_seqs = (self._period_seqs[0], self._seq)
+            self.amend()
+            if ending.finishes:
+                self._store.set("history_unsaved", True)
+
+    def amend(self) -> None:
+        """Writes the latest period again."""
+        if self.period is not None:
+            self._store.add(rows.period_row(self.disk, *self._period_seqs, self.period))
+
+    def note(self, now_s: float) -> None:
+        """Writes the disk's names, traits and totals."""
+        info = self.info
+        fields = (info.identity, info.device, info.model, dumps(sorted(info.names)), now_s)
+        self._store.add(("disks", self.disk, *fields, dumps(vars(self.traits)), dumps(asdict(self.tally))))
+
+    def between_periods(self, now_s: float) -> None:
+        """Now and then saves the controller: to keep a restart quick, and to give pruning a place to cut."""
+        if self._generation != self._store.generation or self._seq // CHECKPOINT_EVERY_SEQS > self._checkpoint_era:
+            self.record(Checkpoint(now_s, self.controller.save()))
+        elif self._seq - self._resume_seq >= RESUME_EVERY_SEQS:
+            self.bookmark(now_s)
+
+    def bookmark(self, now_s: float) -> None:
+        """Saves the controller for a restart. Only between idle periods."""
+        self._resume_seq = self._seq
+        self._store.add(("resume", self.disk, self._seq, now_s, dumps(self.controller.save())))
+
+    def _carry_on(self, of: DiskRows) -> None:
+        if of.disk:
+            self.traits, self.tally = Traits(**json.loads(of.disk[7])), Tally(**json.loads(of.disk[8]))
+        if of.resume:
+            self.controller.tell(Checkpoint(of.resume[3], json.loads(of.resume[4])))
+        self._resume_seq = of.resume_seq
+        for seq, event, period in of.told(of.resume_seq):
+            # A release with another learner may not decide a logged stop again, but its token is gone all the same.
+            if not self.controller.tell(event) and isinstance(event, Quiet):
+                self.controller.tell(Sleep(event.at_s))
+            if period is not None:
+                self.period, self._period_seqs = period, (seq, of.lines[seq][3])
+        if self.period is not None and self.period.ended_by is None:
+            self.controller.tell(Cut(self.period.end_s))
+            self.end(self.period.end_s, Ending.EXIT)
+        self.period = None

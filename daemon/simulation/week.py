@@ -1,0 +1,56 @@
+"""A synthetic week of laptop use, lived through by the real service."""
+
+import random
+import time
+from collections.abc import Iterator
+
+from spinwise.daemon.config import Config
+from spinwise.daemon.dirs import Dirs
+from spinwise.daemon.host import DiskInfo, Signal
+from spinwise.daemon.service import Options, Service
+from spinwise.daemon.simulation.disk import SimulatedDisk
+from spinwise.daemon.simulation.host import SimulatedHost
+from spinwise.learner.energy import HOUR_S
+from spinwise.learner.settings import DAY_S
+
+FIRST_HOUR = 8
+LAPTOP_DISK = DiskInfo("/dev/sda", "synthetic", "first", "ata", "Synthetic laptop disk", rpm=5400, inches=2.5)
+
+# What the owner may be doing: the median seconds between bursts, their spread, and the median requests in one.
+ACTIVITIES = {
+    "writing": (240.0, 0.5, 6),
+    "browsing": (9.0, 1.1, 15),
+    "building": (3.0, 0.7, 200),
+    "watching a film": (100.0, 0.05, 64),
+    "away": (1500.0, 0.8, 3),
+}
+MAIL_EVERY_S = 900.0
+
+
+def live_a_week(dirs: Dirs, seed: int) -> None:
+    """Leaves its log in `dirs`."""
+    host = SimulatedHost(dirs, wall_s=time.mktime((2026, 1, 5, FIRST_HOUR, 0, 0, 0, 0, -1)))
+    disk = host.add(LAPTOP_DISK)
+    host.play(_owner(host, disk, random.Random(seed)))
+    host.play(_mail(host, disk))
+    Service(host, Options(dirs, Config)).run()
+
+
+def _owner(host: SimulatedHost, disk: SimulatedDisk, chance: random.Random) -> Iterator[float]:
+    for day in range(7):
+        host.suspend(max(day * DAY_S - host.time_s, 0.0))
+        bedtime_s = host.time_s + chance.uniform(11, 15) * HOUR_S
+        while host.time_s < bedtime_s:
+            median_s, spread, requests = chance.choice(list(ACTIVITIES.values()))
+            until_s = min(host.time_s + chance.uniform(0.3, 1.5) * HOUR_S, bedtime_s)
+            while host.time_s < until_s:
+                count = 1 + round(requests * chance.lognormvariate(0, spread))
+                host.use(disk, reads=count - count // 3, writes=count // 3, sectors=count * 32)
+                yield min(median_s * chance.lognormvariate(0, spread), HOUR_S)
+    host.news.append(Signal.EXIT)
+
+
+def _mail(host: SimulatedHost, disk: SimulatedDisk) -> Iterator[float]:
+    while True:
+        yield MAIL_EVERY_S
+        host.use(disk, reads=0, writes=4, sectors=48)
