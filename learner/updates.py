@@ -1,6 +1,7 @@
 """Weight updates for experts, whatever the experts are. Each takes and returns weights that sum to one."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spinwise.learner.energy import Floats
 
@@ -29,3 +30,10 @@ def variable_share(weights: Floats, losses: Floats, alpha: float) -> Floats:
     kept = weights * (1 - alpha) ** losses
     pool: float = (weights - kept).sum()
     return kept + pool / len(weights)
+
+
+def penalised(weights: Floats, erred: NDArray[np.bool_], beta: float) -> Floats:
+    """Those that erred keep `beta` of their weight. At zero they drop out, and if none is left all start again."""
+    kept = np.where(erred, beta * np.maximum(weights, SMALLEST_WEIGHT), weights)
+    total: float = kept.sum()
+    return kept / total if total else uniform(len(weights))

@@ -46,10 +46,10 @@ class Context:
             burst.sectors if past.opening_sectors is None else past.opening_sectors,
             *past.gaps_s,
             past.rest_s,
-            *(min(situation.at_s - ended_s, FAR_S) for ended_s in past.ended_s),
+            *[min(situation.at_s - ended_s, FAR_S) for ended_s in past.ended_s],
             min(self._timers.next_in_s(situation.at_s), FAR_S),
         )
-        return np.array([*(math.log1p(max(size, 0)) for size in sizes), 2 * past.trend], np.float16)
+        return np.array([*[math.log1p(max(size, 0)) for size in sizes], 2 * past.trend], np.float16)
 
     def advance(self, situation: Situation, gap_s: float) -> None:
         past, end_s = self._past, situation.at_s + gap_s

@@ -103,8 +103,7 @@ class Memory:
 
     def _remember(self, clues: Clues, gap_s: float) -> None:
         if len(self.gaps_s) < PERIODS:
-            self.gaps_s, self._counts = (np.pad(array, (0, 1)) for array in (self.gaps_s, self._counts))
-            self._clues = np.pad(self._clues, ((0, 0), (0, 1)))
+            self.gaps_s, self._counts, self._clues = map(_widened, (self.gaps_s, self._counts, self._clues))
         else:
             forgotten = self._thin()
             for array in (self.gaps_s, self._counts, self._clues):
@@ -120,6 +119,10 @@ class Memory:
         self._credit -= 1
         self._counts[OLD_PERIODS] = count
         return 0
+
+
+def _widened(values: Singles) -> Singles:
+    return np.concatenate([values, np.empty((*values.shape[:-1], 1), np.float32)], axis=-1)
 
 
 def _pack(values: Singles, dtype: str) -> str:

@@ -13,7 +13,7 @@ ETA = 4.0
 ALPHA = 0.08
 EMPTY_BUCKET_PRICE_S = 7200.0
 
-_STEPS = np.linspace(0.0, 1.0, EXPERTS)
+STEPS = np.linspace(0.0, 1.0, EXPERTS)
 
 
 def price_with_wear_s(situation: Situation) -> float:
@@ -25,9 +25,17 @@ def price_with_wear_s(situation: Situation) -> float:
     return float(price_s * max(EMPTY_BUCKET_PRICE_S / price_s, 1.0) ** (drained**2))
 
 
-class Share(Policy):
+def expert_timeouts_s(floor_s: float, price_s: float) -> Floats:
     """An expert is a place between the minimum timeout and the price, so its weight outlives a change of either."""
+    return floor_s + STEPS * max(price_s - floor_s, 0.0)
 
+
+def excess_losses(gap_s: float, timeouts_s: Floats, price_s: float) -> Floats:
+    """What each timeout spent beyond the clairvoyant, in stops: from 0 to 1 for timeouts up to the price."""
+    return (energy_s(gap_s, timeouts_s, price_s) - min(gap_s, price_s)) / price_s
+
+
+class Share(Policy):
     def __init__(self, priced: bool = False) -> None:
         self._priced = priced
         self._weights = updates.uniform(EXPERTS)
@@ -37,7 +45,7 @@ class Share(Policy):
 
     def learn(self, situation: Situation, gap_s: float) -> None:
         timeouts_s, price_s = self._grid(situation)
-        losses = (energy_s(gap_s, timeouts_s, price_s) - min(gap_s, price_s)) / price_s
+        losses = excess_losses(gap_s, timeouts_s, price_s)
         self._weights = updates.variable_share(updates.exponential(self._weights, losses, ETA), losses, ALPHA)
 
     def reason(self) -> str:
@@ -51,5 +59,4 @@ class Share(Policy):
 
     def _grid(self, situation: Situation) -> tuple[Floats, float]:
         price_s = price_with_wear_s(situation) if self._priced else situation.stop_price_s
-        floor_s = situation.min_timeout_s
-        return floor_s + _STEPS * max(price_s - floor_s, 0.0), price_s
+        return expert_timeouts_s(situation.min_timeout_s, price_s), price_s

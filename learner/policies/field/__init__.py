@@ -1,0 +1,1 @@
+"""Textbook online learners, to rank beside the default. Nothing else depends on them."""
