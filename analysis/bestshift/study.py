@@ -55,7 +55,7 @@ class Study:
         progress: Progress = quietly,
     ) -> Self:
         _check(trace, timeouts_s, most)
-        loss = energy_s(_gaps_s(trace, timeouts_s)[:, None], timeouts_s, settings.break_even_s)
+        loss = energy_s(trace.gap_s[:, None], timeouts_s, settings.break_even_s)
         return cls(trace, settings, timeouts_s, loss, curves(loss, most, seed, random_pairs, progress))
 
     @property
@@ -76,7 +76,7 @@ class Study:
     def hindsight(self, segments: int) -> Entrant:
         """The curves at one k."""
         path = self.curves.splits[segments - 1].path(len(self.loss))
-        stops = int(np.count_nonzero(_gaps_s(self.trace, self.timeouts_s) > self.timeouts_s[path]))
+        stops = int(np.count_nonzero(self.trace.gap_s > self.timeouts_s[path]))
         label = f"best {segments} segments" if segments > 1 else "best single timeout"
         return Entrant(label, float(self.curves.curve[segments - 1]), float(self.curves.held_out[segments - 1]), stops)
 
@@ -100,14 +100,6 @@ def default_timeouts(trace: Trace, shortest_s: float = SHORTEST_IDLE_S) -> Float
     """Evenly spaced in their logarithm. They begin above any gaps that the trace hides, and span at least tenfold."""
     shortest_s = max(shortest_s, trace.shortest_known_s)
     return np.geomspace(shortest_s, max(LONGEST_TIMEOUT_S, 10 * shortest_s), TIMEOUTS)
-
-
-def _gaps_s(trace: Trace, timeouts_s: Floats) -> Floats:
-    """A gap that equals a timeout makes no stop, but as the difference of two times it can come out a hair longer."""
-    gap_s, hair_s = trace.gap_s, 2 * np.spacing(trace.end_s)
-    for timeout_s in timeouts_s:
-        gap_s[np.abs(gap_s - timeout_s) <= hair_s] = timeout_s
-    return gap_s
 
 
 def _check(trace: Trace, timeouts_s: Floats, most: int) -> None:

@@ -19,6 +19,8 @@ from spinwise.learner.text import duration
 
 DURATION_TICKS_S = (1, 10, 60, 600, HOUR_S, 6 * HOUR_S, 2 * DAY_S, 30 * DAY_S, 365 * DAY_S)
 CLOCK_STEPS_S = (60, 300, 900, 1800, HOUR_S, 2 * HOUR_S, 3 * HOUR_S, 6 * HOUR_S, 12 * HOUR_S)
+MARKED_TIMEOUTS_S = (600.0, 60.0, HOUR_S)
+LABEL_ROOM = (0.2, 0.1)  # of the plot's width and height
 MOST_BARS = 60
 MOST_DOTS = 4000
 SLEEP_COLUMNS = 288
@@ -118,14 +120,6 @@ def trade_off(axes: Axes, disk: DiskReport) -> None:
 
     timeout_s, spent_s, stops = every_fixed(disk.trace, disk.settings)
     axes.plot(*place(stops.astype(np.float64), spent_s), color=BLUE, label="fixed timeouts")
-    marked = -1
-    for mark_s in (one_s for one_s in (600.0, HOUR_S, 60.0) if timeout_s[0] <= one_s < timeout_s[-1]):
-        run = fixed("", disk.trace, mark_s, disk.settings)
-        if marked < 0 or not 0.6 < run.stops / marked < 1.6:  # or its label would lie on that of ten minutes
-            (x,), (y,) = place(run.stops, run.energy_s)
-            axes.plot(x, y, "o", color=BLUE, markersize=4)
-            axes.annotate(duration(mark_s), (x, y), (3, 5), textcoords="offset points", color=BLUE)
-            marked = run.stops if marked < 0 else marked
     mine = place(disk.ledger.stops, disk.ledger.spent_s)
     axes.plot(*mine, "o", color=GREEN, markersize=9, markeredgecolor="white", label="spinwise", clip_on=False, zorder=4)
     if budget is not None:
@@ -136,6 +130,25 @@ def trade_off(axes: Axes, disk: DiskReport) -> None:
     axes.margins(y=0.12)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_formatter("{x:,g}")
+    runs = {mark_s: fixed("", disk.trace, mark_s, disk.settings) for mark_s in MARKED_TIMEOUTS_S}
+    tried = (mark_s for mark_s in runs if timeout_s[0] <= mark_s < timeout_s[-1])
+    _mark(axes, {_round_duration(mark_s): place(runs[mark_s].stops, runs[mark_s].energy_s) for mark_s in tried})
+
+
+def _mark(axes: Axes, points: dict[str, tuple[Floats, Floats]]) -> None:
+    """Labels each point that has room, the first ones first."""
+    axes.autoscale_view()
+    taken: list[Floats] = []
+    for label, ((x,), (y,)) in points.items():
+        spot = (axes.transScale + axes.transLimits).transform((x, y))
+        if not any((np.abs(spot - other) < LABEL_ROOM).all() for other in taken):
+            taken.append(spot)
+            axes.plot(x, y, "o", color=BLUE, markersize=4)
+            axes.annotate(label, (x, y), (3, 6), textcoords="offset points", color=BLUE)
+
+
+def _round_duration(seconds: float) -> str:
+    return duration(seconds).replace("60 min", "1 h").replace("60 s", "1 min")
 
 
 def _watt_hours(disk: DiskReport, spent_s: Floats, span_s: Floats) -> Floats:
@@ -144,12 +157,12 @@ def _watt_hours(disk: DiskReport, spent_s: Floats, span_s: Floats) -> Floats:
 
 
 def _duration_ticks(axis: Axis, low_s: float, high_s: float, never_s: float | None = None) -> None:
-    ticks = {tick_s: duration(tick_s) for tick_s in DURATION_TICKS_S if low_s <= tick_s <= high_s}
+    ticks = {tick_s: _round_duration(tick_s) for tick_s in DURATION_TICKS_S if low_s <= tick_s <= high_s}
     if len(ticks) > 7:
         ticks = dict(list(ticks.items())[::2])
     if never_s is not None:
         ticks[never_s] = "no stop"
-    axis.set_ticks(list(ticks), [text.replace("60 min", "1 h").replace("60 s", "1 min") for text in ticks.values()])
+    axis.set_ticks(list(ticks), list(ticks.values()))
     axis.set_minor_locator(NullLocator())
 
 

@@ -110,4 +110,5 @@ def _overlap_s(begin_s: Floats, end_s: Floats, edges_s: Floats) -> Floats:
     order = np.argsort(at_s)
     depth = np.cumsum(np.where(order < len(begin_s), 1, -1))
     so_far_s = np.append(0.0, np.cumsum(depth[:-1] * np.diff(at_s[order])))
-    return np.diff(np.interp(edges_s, at_s[order], so_far_s))
+    by_edge_s: Floats = np.interp(edges_s, at_s[order], so_far_s)
+    return by_edge_s[1:] - by_edge_s[:-1]

@@ -1,0 +1,137 @@
+"""The report's figures, against sums done on paper. The desktop profile saves 5.51 W, and a stop costs 54 s."""
+
+import json
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from made_up_logs import DESKTOP, MIDNIGHT_S, history, in_a_row, period, write_log
+
+from spinwise.analysis.report import words
+from spinwise.analysis.report.disk import DiskReport
+from spinwise.learner.records import Ending, Outcome
+
+HOUR_S, DAY_S = 3600, 86_400
+SAVES_AN_HOUR_S = HOUR_S + 154
+
+
+def report(periods, zone=UTC, **about):
+    return DiskReport.of_log(history(periods, **about), zone)
+
+
+def headline(*disks, price=1000.0):
+    figures = words.savings(list(disks), words.Price(price, "€")) + words.costs(disks[0])
+    return {figure.label: figure for figure in figures}
+
+
+def test_the_answer_at_the_top():
+    found = headline(report(in_a_row([DAY_S / 2] * 4)))
+    assert found["Saved against never stopping"].value == "264 Wh"
+    assert "€263.54 in all, or €48,128.48 a year" in found["Saved against never stopping"].detail
+    assert found["Saved against ten minutes"].value == "3.06 Wh"
+    assert found["Stops a day"].value == "2.0"
+    assert found["Years to the rated cycles"].value == "68.4"
+    assert found["Time spent waiting"].value == "54 s"
+
+
+def test_a_loss_is_shown_as_a_loss():
+    saved = headline(report(in_a_row([118] * 100)))["Saved against never stopping"]
+    assert (saved.value, saved.kind) == ("-5.51 Wh", "saving bad")
+    assert "-€5.51 in all" in saved.detail
+
+
+def test_a_disk_of_unknown_size_gets_a_range():
+    disk = report([period(0, SAVES_AN_HOUR_S)], settings=DESKTOP.but(size_known=False))
+    assert headline(disk)["Saved against never stopping"].value == "0.35 to 5.51 Wh"
+    assert words.day_rows(disk)[-1][2] == "0.35 to 5.51"
+
+
+@pytest.mark.parametrize(("outcome", "stops"), [(Outcome.FAILED, 0), (Outcome.IGNORED, 0), (Outcome.UNCONFIRMED, 1)])
+def test_a_stop_that_is_not_known_to_have_happened_saves_nothing(outcome, stops):
+    disk = report([period(0, DAY_S, outcome=outcome)])
+    assert words.day_rows(disk)[-1] == ["total", "168", "0.00", "0.0", str(stops)]
+    assert words.warnings(disk)[0].startswith("1 stop ")
+
+
+def test_a_sleep_cut_short_saves_energy_but_makes_nobody_wait():
+    woken = period(0, SAVES_AN_HOUR_S)
+    woken.spin_up_s = 8.0
+    disk = report([woken, period(woken.end_s, SAVES_AN_HOUR_S, ended_by=Ending.SUSPEND)])
+    assert headline(disk)["Saved against never stopping"].value == "11.0 Wh"
+    assert headline(disk)["Time spent waiting"].value == "8 s"
+    assert len(disk.finished.start_s) == 1
+
+
+def test_a_dry_run_says_what_it_would_have_saved_and_is_never_added_to_real_savings():
+    pretended, real = period(0, SAVES_AN_HOUR_S, outcome=Outcome.DRY_RUN), period(DAY_S, SAVES_AN_HOUR_S)
+    dry, both = report([pretended]), report([pretended, real])
+    assert headline(dry)["Would save against never stopping"].value == "5.51 Wh"
+    assert "nothing was saved" in words.warnings(dry)[0]
+    assert headline(both, dry)["Saved against never stopping"].value == "5.51 Wh"
+    assert "would have saved 5.51 Wh" in words.warnings(both)[0]
+
+
+def test_a_night_is_shared_between_two_days_in_the_chosen_zone():
+    night = [period(22 * HOUR_S - 100, 8 * HOUR_S + 100)]
+    rows = [(row[0], *row[3:]) for row in words.day_rows(report(night))]
+    assert rows == [("2026-03-02", "2.0", "1"), ("2026-03-03", "6.0", "0"), ("total", "8.0", "1")]
+    assert words.day_rows(report(night, ZoneInfo("Asia/Tokyo")))[0][::3] == ["2026-03-03", "8.0"]
+
+
+def test_summer_time_moves_midnight():
+    at_s = [datetime(2026, month, 10, 22, 30, tzinfo=UTC).timestamp() - MIDNIGHT_S for month in (3, 4)]
+    rows = words.day_rows(report([period(one_s, 200) for one_s in at_s], ZoneInfo("Europe/Paris")))
+    assert [row[0] for row in rows] == ["2026-03-10", "2026-04-11", "total"]
+
+
+def test_a_clock_that_jumps_loses_nothing_and_adds_no_days():
+    walls_s = [50.0, MIDNIGHT_S + 9000, MIDNIGHT_S + 8000]
+    disk = report([period(n * 4000, SAVES_AN_HOUR_S, wall_s=wall_s) for n, wall_s in enumerate(walls_s)])
+    assert [row[::2] for row in words.day_rows(disk)] == [
+        ["1970-01-01", "5.51", "1"],
+        ["2026-03-02", "11.0", "2"],
+        ["total", "16.5", "3"],
+    ]
+
+
+def test_time_with_the_service_off_uses_no_energy_but_counts_as_days():
+    disk = report([period(0, HOUR_S), period(4 * DAY_S - HOUR_S, HOUR_S)])
+    assert (disk.by_day.watched_s.tolist(), disk.stops_per_day) == ([HOUR_S, HOUR_S], 0.5)
+
+
+def test_a_job_every_ten_minutes_is_pointed_out_and_the_budget_holds(spinwise, tmp_path):
+    path, page = tmp_path / "job.csv", tmp_path / "job.html"
+    path.write_text("time\n" + "".join(f"{at_s}\n{at_s + 5}\n" for at_s in range(0, 7 * DAY_S, 600)))
+    said = spinwise("report", path, "--profile", "desktop", "--html", page).stdout
+    assert "every 10 min" in said
+    assert "144 stops a day, and the budget is 24, so it keeps the disk awake" in said
+    assert "A job that runs every 10 min keeps this disk awake" in page.read_text()
+    [total] = [line.split() for line in said.splitlines() if line.startswith("total")]
+    replayed = json.loads(spinwise("replay", path, "--profile", "desktop", "--json").stdout)
+    assert float(total[1].replace(",", "")) == round(replayed["watt_hours"][0])
+    assert int(total[4]) == replayed["stops"] <= 24 * 8
+
+
+def test_every_disk_in_the_log_or_the_one_named_or_a_what_if(spinwise, tmp_path):
+    disks = [history(in_a_row([SAVES_AN_HOUR_S] * count), f"/dev/sd{name}") for name, count in (("x", 1), ("y", 2))]
+    dirs = write_log(tmp_path, *disks)
+    assert "All disks\nSaved against never stopping: 16.5 Wh" in spinwise("report", *dirs).stdout
+    said = spinwise("report", "--disk", "/dev/sdy", "--policy", "never", *dirs).stdout
+    assert "/dev/sdx" not in said
+    assert "not what the service did" in said
+    assert "Would save against never stopping: 0.00 Wh" in said
+
+
+def test_no_comparison_with_ten_minutes_where_the_file_hides_such_gaps(spinwise, tmp_path):
+    path = tmp_path / "hd-idle.log"
+    path.write_text("date: 2026-01-01, time: 09:00:00, disk: sdb, running: 2000, stopped: 500\n")
+    said = spinwise("report", path, "--hd-idle-timeout", 900, "--html", tmp_path / "page.html").stdout
+    assert "hides gaps under 15 min" in said
+    assert "ten minutes" not in said.lower()
+
+
+def test_the_page_never_replaces_its_input(spinwise, tmp_path):
+    path = tmp_path / "gaps.csv"
+    path.write_text("idle\n100\n")
+    spinwise("report", path, "--html", path, status=2)
+    assert path.read_text() == "idle\n100\n"

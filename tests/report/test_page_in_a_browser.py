@@ -1,0 +1,99 @@
+"""Each page is laid out by headless Chromium, as wide as a phone and as a desktop."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from made_up_logs import DESKTOP, history, in_a_row, never_stopped, period, write_log
+
+from spinwise.learner.records import Ending, Outcome
+
+NAME = '<img src=x onerror="document.title=1">$\\bad{$&amp;\x1b[2J' + "W" * 60
+WIDTHS = (360, 1280)
+
+
+def gaps_s(count, typical_s):
+    return 1 + np.random.default_rng(0).lognormal(np.log(typical_s), 2, count)
+
+
+# Each with the number of plots that it gets.
+LOGS = {
+    "empty": ([], 0),
+    "no period yet": ([history([])], 0),
+    "one period cut short": ([history([period(0, 500, ended_by=Ending.EXIT)])], 4),
+    "an hour": ([history(in_a_row(gaps_s(60, 10), start_s=84_000))], 7),
+    "a year": ([history(in_a_row(gaps_s(7000, 600)))], 7),
+    "odd disks": (
+        [
+            history(in_a_row(gaps_s(300, 60)), NAME, NAME, DESKTOP.but(size_known=False)),
+            history(in_a_row(gaps_s(300, 600), outcome=Outcome.DRY_RUN), "/dev/sdy"),
+            history(never_stopped([5] * 500), "/dev/sdz", settings=DESKTOP.but(policy="never", cycles_per_day=None)),
+        ],
+        21,
+    ),
+}
+
+# The page allows no script, so another holds it in frames and measures it.
+MEASURE = """
+onload = () => document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
+  const page = frame.contentDocument, all = selector => [...page.querySelectorAll(selector)];
+  const box = element => element.getBoundingClientRect(), labels = all("svg text");
+  const outside = (a, b) => a.left < b.left - 2 || a.right > b.right + 2 || a.top < b.top - 2;
+  const cross = (a, b) => a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 3 && b.top < a.bottom - 3;
+  const boxes = labels.map(box), targets = all("svg use, svg [clip-path]");
+  return {
+    width: page.documentElement.scrollWidth,
+    heading: page.querySelector("h1").textContent,
+    plots: all("figure svg").filter(svg => box(svg).width > 280 && box(svg).height > 180).length,
+    type_px: labels.map(text => parseFloat(text.style.fontSize) * Math.hypot(text.getCTM().a, text.getCTM().b)),
+    clipped: labels.filter(text => outside(box(text), box(text.ownerSVGElement))).map(text => text.textContent),
+    crossed: labels.filter((_, i) => boxes.some((b, j) => i != j && cross(boxes[i], b))).map(text => text.textContent),
+    ids: all("[id]").map(element => element.id),
+    wanted_ids: targets.map(one => (one.href?.baseVal ?? one.getAttribute("clip-path")).match(/#([^)]+)/)[1]),
+    foreign: all("script, img, link, iframe, object").length,
+  };
+}));
+"""
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not (path := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium")
+    return path
+
+
+def measure(chromium, page):
+    source, holder = html.escape(page.read_text()), page.with_name("holder.html")
+    frames = "".join(f'<iframe style="width:{width}px;border:0" srcdoc="{source}"></iframe>' for width in WIDTHS)
+    holder.write_text(f'<meta charset="utf-8"><script>{MEASURE}</script>{frames}')
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+    flags += " disable-sync hide-scrollbars dump-dom" + " no-sandbox" * (os.geteuid() == 0)
+    command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={page.parent / 'profile'}"]
+    done = subprocess.run([*command, holder.as_uri()], capture_output=True, text=True, check=True, timeout=120)
+    return json.loads(html.unescape(re.search("<body>(.*)</body>", done.stdout, re.DOTALL)[1]))
+
+
+@pytest.mark.parametrize("log", LOGS)
+def test_it_fits_and_can_be_read(spinwise, chromium, tmp_path, log):
+    (histories, plots), page = LOGS[log], tmp_path / "report.html"
+    done = spinwise("report", "--html", page, "--currency", "<script>", *write_log(tmp_path, *histories))
+    assert "\x1b" not in done.stdout
+    assert done.stderr == ""
+    assert not re.search(
+        r'https?://|@import|(href="|url\()(?!#|data:)|\bnan\b', re.sub('"data:[^"]*', '"#', page.read_text())
+    )
+    for width, seen in zip(WIDTHS, measure(chromium, page), strict=True):
+        assert seen["width"] == width
+        assert seen["plots"] == plots
+        assert all(size_px >= 10 for size_px in seen["type_px"])
+        assert seen["clipped"] == seen["crossed"] == []
+        assert len(seen["ids"]) == len(set(seen["ids"]))
+        assert set(seen["wanted_ids"]) <= set(seen["ids"])
+        assert seen["foreign"] == 0
+        assert all(one.device.replace("\x1b", "\\x1b") in seen["heading"] for one in histories)
