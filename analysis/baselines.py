@@ -67,6 +67,4 @@ def _floor_s(trace: Trace, settings: Settings) -> float:
 def _allowed_stops(trace: Trace, settings: Settings) -> int:
     if settings.cycles_per_day is None:
         return len(trace.start_s)
-    # A log's bucket also fills while nothing is watched.
-    elapsed_s = float(trace.end_s.max(initial=trace.span_s))
-    return int(settings.cycles_per_day * (elapsed_s / DAY_S + 1))
+    return int(settings.cycles_per_day * (trace.elapsed_s / DAY_S + 1))

@@ -46,6 +46,11 @@ class Trace:
     def gap_s(self) -> Floats:
         return self.end_s - self.start_s
 
+    @property
+    def elapsed_s(self) -> float:
+        """The span and what was not watched within it, such as nights in suspend: what wear is measured against."""
+        return float(self.end_s.max(initial=self.span_s))
+
 
 def trace_of_requests(requests: Requests) -> Trace:
     time_s = requests.time_s

@@ -19,7 +19,7 @@ def figures(run: Run, settings: Settings) -> dict[str, Any]:
         "energy_s": run.energy_s,
         "watt_hours": [watt_hours(run.energy_s, span_s, one) for one in candidates(settings)],
         "stops": run.stops,
-        "stops_per_day": run.stops * DAY_S / span_s if span_s else 0.0,
+        "stops_per_day": run.stops * DAY_S / run.trace.elapsed_s if span_s else 0.0,
         "waiting_s": run.stops * settings.spin_up_s,
     }
 
@@ -94,8 +94,8 @@ def _notes(trace: Trace, settings: Settings) -> list[str]:
     ]
     if not settings.size_known:
         notes.append("The disk's size is unknown, so watt-hours range from a 2.5-inch to a 3.5-inch disk.")
-    if trace.span_s < DAY_S:
-        notes.append(f"Stops a day are scaled up from {duration(trace.span_s)}, which began with a full budget.")
+    if trace.elapsed_s < DAY_S:
+        notes.append(f"Stops a day are scaled up from {duration(trace.elapsed_s)}, which began with a full budget.")
     if trace.shortest_known_s > SHORTEST_IDLE_S:
         notes.append(
             f"This file hides gaps under {duration(trace.shortest_known_s)}. They count as busy time, "

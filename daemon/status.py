@@ -3,7 +3,6 @@
 import json
 import math
 import time
-from dataclasses import asdict
 from typing import Any
 
 import psutil
@@ -66,13 +65,13 @@ def _describe(group: Group, drive: Drive) -> dict[str, Any]:
         "problem": drive.problem or (_UNSURE if unsure else None),
         "timeout_s": controller.timeout_s,
         "reason": controller.policy.reason() if period is not None else None,
-        "settings": asdict(drive.plan.settings),
+        "settings": vars(drive.plan.settings),
         "shown": vars(drive.traits),
         "stops_total": tally.stops,
         # The rest only `_present` sees.
         "idle_since_s": period.start_s if period is not None and idle else None,
         "due_s": controller.due_s,
-        "budget": asdict(controller.budget),
+        "budget": vars(controller.budget),
         "today": (tally.day, tally.stops_that_day),
         "saved_j": tally.saved_j,
         "saving": (drive.asleep_from_s, drive.asleep_until_s, drive.joules_of(1.0)) if saving else None,

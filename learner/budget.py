@@ -7,7 +7,7 @@ from typing import Self
 from spinwise.learner.settings import DAY_S
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Budget:
     per_day: float | None = None  # None: unlimited
     level: float = math.inf  # full at first, whatever its size turns out to be

@@ -12,7 +12,7 @@ SERVICE_LIFE_DAYS = 1827  # five years, and the one day's worth that a full buck
 LAPTOP_MAINS_MIN_TIMEOUT_S = 60.0  # on mains a wait matters more than a watt
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Settings:
     profile: str
     idle_w: float

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from spinwise.daemon.host import DiskInfo
 from spinwise.daemon.log import rows
@@ -102,7 +102,7 @@ class Journal:
         """Writes the disk's names, traits and totals."""
         info = self.info
         fields = (info.identity, info.device, info.model, dumps(sorted(info.names)), now_s)
-        self._store.add(("disks", self.disk, *fields, dumps(vars(self.traits)), dumps(asdict(self.tally))))
+        self._store.add(("disks", self.disk, *fields, dumps(vars(self.traits)), dumps(vars(self.tally))))
 
     def between_periods(self, now_s: float) -> None:
         """Now and then saves the controller: to keep a restart quick, and to give pruning a place to cut."""

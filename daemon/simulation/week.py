@@ -16,13 +16,14 @@ from spinwise.learner.settings import DAY_S
 FIRST_HOUR = 8
 LAPTOP_DISK = DiskInfo("/dev/sda", "synthetic", "first", "ata", "Synthetic laptop disk", rpm=5400, inches=2.5)
 
-# What the owner may be doing: the median seconds between bursts, their spread, and the median requests in one.
+# What the owner may be doing: the median seconds between bursts, their spread, the median requests in one, and the
+# hours that it usually lasts.
 ACTIVITIES = {
-    "writing": (240.0, 0.5, 6),
-    "browsing": (9.0, 1.1, 15),
-    "building": (3.0, 0.7, 200),
-    "watching a film": (100.0, 0.05, 64),
-    "away": (1500.0, 0.8, 3),
+    "writing": (240.0, 0.5, 6, 1.0),
+    "browsing": (12.0, 1.1, 15, 0.6),
+    "building": (3.0, 0.7, 200, 0.1),
+    "watching a film": (100.0, 0.05, 64, 1.2),
+    "away": (1500.0, 0.8, 3, 1.5),
 }
 MAIL_EVERY_S = 900.0
 
@@ -41,8 +42,8 @@ def _owner(host: SimulatedHost, disk: SimulatedDisk, chance: random.Random) -> I
         host.suspend(max(day * DAY_S - host.time_s, 0.0))
         bedtime_s = host.time_s + chance.uniform(11, 15) * HOUR_S
         while host.time_s < bedtime_s:
-            median_s, spread, requests = chance.choice(list(ACTIVITIES.values()))
-            until_s = min(host.time_s + chance.uniform(0.3, 1.5) * HOUR_S, bedtime_s)
+            median_s, spread, requests, hours = chance.choice(list(ACTIVITIES.values()))
+            until_s = min(host.time_s + chance.uniform(0.5, 1.5) * hours * HOUR_S, bedtime_s)
             while host.time_s < until_s:
                 count = 1 + round(requests * chance.lognormvariate(0, spread))
                 host.use(disk, reads=count - count // 3, writes=count // 3, sectors=count * 32)
