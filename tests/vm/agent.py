@@ -1,11 +1,27 @@
 """Runs inside the guest: takes shell commands from the host on a virtio serial port, one at a time."""
 
+import io
 import json
 import subprocess
 import tempfile
 import time
 
 PORT = "/dev/virtio-ports/agent"
+
+
+class Port(io.RawIOBase):
+    """It reads as empty while no host is connected. Closing it then would drop a request that is on its way."""
+
+    def __init__(self, file):
+        self._file = file
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        while not (count := self._file.readinto(buffer)):
+            time.sleep(0.05)
+        return count
 
 
 def answer(request, requests):
@@ -18,13 +34,11 @@ def answer(request, requests):
 
 
 while True:
-    # The port reads as empty while no host is connected, and is made anew after a suspend.
     try:
         with open(PORT, "r+b", buffering=0) as port:
-            requests, replies = open(port.fileno(), "rb", closefd=False), open(port.fileno(), "wb", closefd=False)  # noqa: SIM115
-            while line := requests.readline():
+            requests, replies = io.BufferedReader(Port(port), 1 << 20), io.BufferedWriter(port)
+            for line in requests:
                 replies.write(json.dumps(answer(json.loads(line), requests)).encode() + b"\n")
                 replies.flush()
-    except OSError:
-        pass
-    time.sleep(0.2)
+    except OSError:  # the port is made anew after a suspend
+        time.sleep(0.2)

@@ -27,7 +27,7 @@ from witness import EVENTS, read_trace
 
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parents[1]
-PATIENCE_S = 300  # emulation on a busy host is slow, and only a failing test waits this long
+PATIENCE_S = 180  # emulation on a busy host is slow, and only a failing test waits this long
 
 
 class Disk(NamedTuple):
