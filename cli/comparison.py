@@ -11,6 +11,8 @@ from spinwise.learner.energy import SHORTEST_IDLE_S, candidates, watt_hours
 from spinwise.learner.settings import DAY_S, Settings
 from spinwise.learner.text import amount, duration
 
+ENERGY_HEADERS = (">watt-hours", ">above standby", ">stops a day", ">waiting (s)")
+
 
 def figures(run: Run, settings: Settings) -> dict[str, Any]:
     span_s = run.trace.span_s
@@ -58,9 +60,9 @@ def show_comparison(runs: list[Run], settings: Settings) -> None:
     say(describe(settings.but(min_timeout_s=max(settings.min_timeout_s, trace.shortest_known_s))))
     say()
     show_table(
-        ["policy", ">watt-hours", ">above standby", ">stops a day", ">waiting (s)"],
-        [_row(run.label, run, settings) for run in runs]
-        + [_row(labels.get(name, run.label), run, settings) for name, run in others.items()],
+        ["policy", *ENERGY_HEADERS],
+        [[run.label, *energy_cells(run, settings)] for run in runs]
+        + [[labels.get(name, run.label), *energy_cells(run, settings)] for name, run in others.items()],
     )
     say()
     for note in _notes(trace, settings):
@@ -75,10 +77,9 @@ def describe(settings: Settings) -> str:
     )
 
 
-def _row(label: str, run: Run, settings: Settings) -> list[str]:
+def energy_cells(run: Run, settings: Settings) -> list[str]:
     shown = figures(run, settings)
     return [
-        label,
         amount(shown["watt_hours"]),
         f"{run.energy_s / run.trace.span_s:.1%}",
         f"{shown['stops_per_day']:,.1f}",

@@ -16,6 +16,7 @@ from spinwise.analysis.replay import Run, replay, replay_log
 from spinwise.analysis.trace import Trace, trace_of_periods
 from spinwise.cli.options import Command, Flags, Number
 from spinwise.daemon.dirs import Dirs
+from spinwise.daemon.history import read_histories
 from spinwise.learner.energy import SHORTEST_IDLE_S
 from spinwise.learner.errors import BadInput
 from spinwise.learner.records import History
@@ -90,12 +91,20 @@ def source_options(command: Command) -> Command:
     return wrapper
 
 
+def plot_option(command: Command) -> Command:
+    def picture(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+        if path and path.suffix.lower() not in (".svg", ".png"):
+            raise click.BadParameter("the name must end in .svg or .png")
+        return path
+
+    file = click.Path(dir_okay=False, readable=False, path_type=Path)
+    return click.option("--plot", type=file, callback=picture, help="Draw the result in this SVG or PNG file.")(command)
+
+
 def load_sources(origin: Origin, dirs: Dirs, flags: Flags) -> list[Source]:
     """The trace, the logged disk that was named, or else every disk in the log (perhaps none)."""
     if origin.path is not None:
         return [Source(read_trace(origin.path, origin.options), make_settings(**flags), None, flags)]
-    from spinwise.daemon.history import read_histories
-
     return [
         Source(
             trace_of_periods(history.device, [period for period in history.periods if period.finished]),

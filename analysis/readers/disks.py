@@ -3,6 +3,7 @@
 from itertools import islice
 
 from spinwise.learner.errors import BadInput
+from spinwise.learner.text import printable
 
 MOST_NAMED = 20
 
@@ -23,7 +24,7 @@ class DiskPicker:
 
     def check(self) -> None:
         """Call it after the last row."""
-        names = ", ".join(disk or "''" for disk in islice(self._disks.values(), MOST_NAMED))
+        names = ", ".join(printable(disk) or "''" for disk in islice(self._disks.values(), MOST_NAMED))
         names += ", ..." if len(self._disks) > MOST_NAMED else ""
         if self._wanted is None and len(self._disks) > 1:
             raise BadInput(f"{self._name}: it holds several disks ({names}); pick one with --disk")

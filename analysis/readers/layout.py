@@ -8,7 +8,7 @@ from spinwise.analysis.readers.lines import bad_line
 
 DELIMITERS = ",;\t"
 REQUEST_COLUMNS = ("time", "date", "op", "offset", "size")
-IDLE_COLUMNS = ("idle", "start", "burst", "reads", "writes", "sectors")
+IDLE_COLUMNS = ("idle", "start", "burst", "reads", "writes", "sectors", "ended_by")
 DISK_COLUMNS = ("host", "device", "disk")
 
 # Units that are ours anyway. Any other, as in "time (ms)", leaves the name unknown, and so is never misread.

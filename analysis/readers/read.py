@@ -15,7 +15,7 @@ from spinwise.analysis.trace import Requests, Trace, trace_of_requests
 from spinwise.learner.errors import BadInput
 
 MOST_TITLE_LINES = 1000  # blkparse begins with a line for each CPU
-LOOKS_LIKE_DATA = re.compile(r'[\s"]*(\d|date: )')
+LOOKS_LIKE_DATA = re.compile(r'^[\s"]*(\d|date: )|[,;\t][ "]*(Read|Write)[ "]*[,;\t][ "]*\d|\d +Q +[A-Z]|stopped: \d')
 
 
 def read_trace(path: str, options: ReadOptions = NO_OPTIONS) -> Trace:
@@ -44,7 +44,7 @@ def _parse(name: str, lines: Iterator[str], options: ReadOptions) -> Requests | 
             table = Table(name, header, lines, len(above) + 1, options)
             return read_idle_table(table) if "idle" in header.columns else read_request_table(table)
         # Where there is no header, a damaged first row must not pass for a title.
-        skipped = next((index for index, one in enumerate(above) if LOOKS_LIKE_DATA.match(one)), len(above))
+        skipped = next((index for index, one in enumerate(above) if LOOKS_LIKE_DATA.search(one)), len(above))
         rows = chain(above[skipped:], [text], lines)
         if blkparse.EVENT.match(text):
             return blkparse.read_blkparse(name, rows, skipped, options)

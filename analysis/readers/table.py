@@ -121,7 +121,7 @@ class Batch:
             return np.full(len(self.lines), MISSING, np.int64)
         values = self.numbers(column, 0, most, empty=MISSING)
         if (broken := np.flatnonzero(values % 1)).size:
-            raise self.bad(int(broken[0]), column, "is not a whole number")
+            raise self.bad(int(broken[0]), column, "is not a whole number; if it has thousands, see --decimal")
         return values.astype(np.int64)
 
     def exponents(self, column: str) -> Iterator[tuple[int, float]]:

@@ -161,12 +161,18 @@ def test_adding_up_rows_does_not_lengthen_a_gap(saved):
     assert set(read_trace(saved("idle\n" + "".join(f"{one}\n600\n" for one in busy))).gap_s) == {600}
 
 
+def test_idle_rows_keep_their_order_when_the_clock_is_set_but_not_when_the_sheet_is_sorted(saved):
+    assert read_trace(saved("start,idle\n100,1\n101,2\n103,3\n50,4\n54,5\n")).gap_s.tolist() == [1, 2, 3, 4, 5]
+    assert read_trace(saved("start,idle\n106,4\n103,3\n101,2\n100,1\n")).gap_s.tolist() == [1, 2, 3, 4]
+
+
 def test_an_exported_log_keeps_its_bursts_and_the_time_that_nobody_watched(saved):
     path = saved(
         "device,start,idle,timeout,outcome,stop_after,asleep,spin_up,power,ended_by,burst,reads,writes,sectors\n"
         "'=a,2026-03-14T10:00:00+01:00,100.25,,spun,,0,,mains,request,2,3,4,56\n"
         "/dev/sdb,2026-03-14T10:00:05+01:00,7,5,stopped,5,2,,mains,request,0,1,0,8\n"
         "'=a,2026-03-14T10:01:45+01:00,50,,spun,,0,,mains,request,5,1,0,8\n"
+        "'=a,2026-03-14T10:02:40+01:00,900,,spun,,0,,mains,suspend,5,9,9,9\n"
         "'=a,2026-03-14T11:02:35+01:00,20,,spun,,0,,mains,request,0,0,2,16\n"
     )
     with pytest.raises(BadInput, match=r"several disks \(=a, /dev/sdb\); pick one with --disk"):

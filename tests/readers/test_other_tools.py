@@ -64,6 +64,7 @@ def test_hd_idle_leaves_out_the_time_around_a_suspend(saved):
         (BLKPARSE.replace("0.500000000", "x"), {"disk": "8,16"}, "line 2: .*not a line of blkparse"),
         (BLKPARSE.replace(" Q ", " G "), {}, "no requests"),
         (MSR.replace("128166410000000000", "12816641"), {"disk": "web_0"}, "line 1: .*not 18 digits"),
+        (MSR.replace("128166410000000000", "NaN"), {"disk": "web_0"}, "line 1: time 'NaN'"),
         (MSR.replace("128166410000000000", "1.28166E+17"), {"disk": "web_0"}, "line 1: .*rounded"),
     ],
 )
