@@ -61,7 +61,7 @@ def inline_svg(draw: Callable[[Axes], None], key: str) -> str:
         axes = drawn.subplots()
         draw(axes)
         if labels := axes.get_legend_handles_labels()[1]:
-            drawn.legend(loc="outside upper center", ncols=3 if sum(map(len, labels)) < 36 else 2)
+            drawn.legend(loc="outside upper center", ncols=3 if len(labels) == 3 and sum(map(len, labels)) < 36 else 2)
         drawn.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     box, body = re.findall(r'<svg [^>]*(viewBox="[^"]*")[^>]*>(.*)', text.getvalue(), re.DOTALL)[0]
     body = re.sub(r'( id="|url\(#|href="#)', rf"\g<1>{key}-", body)

@@ -2,7 +2,6 @@
 
 import itertools
 import textwrap
-from collections.abc import Iterable
 from pathlib import Path
 
 import matplotlib
@@ -16,6 +15,7 @@ from spinwise.analysis.bestshift.verdict import Verdict
 from spinwise.learner.energy import Floats
 from spinwise.learner.text import printable
 
+HIGHEST_LEVEL = 1.6  # of a single timeout's energy: a higher line would flatten the curves
 VARIANT_STYLES = {"follow_the_leader": ("follow the leader", "-."), "shift_cost": ("with shift cost", ":")}
 
 
@@ -25,7 +25,7 @@ def draw_hindsight(axes: Axes, verdict: Verdict, entrants: list[Entrant], varian
     for key, values in variants.items():
         label, style = VARIANT_STYLES[key]
         axes.plot(_segments(values), values, style, color=plots.BLUE, label=label)
-    _draw_levels(axes, ((entrant.label, entrant.energy_s) for entrant in entrants))
+    _draw_levels(axes, verdict, entrants, [entrant.energy_s for entrant in entrants])
 
 
 def draw_held_out(axes: Axes, verdict: Verdict, entrants: list[Entrant]) -> None:
@@ -33,16 +33,16 @@ def draw_held_out(axes: Axes, verdict: Verdict, entrants: list[Entrant]) -> None
     _draw_curves(axes, curves.held_out, curves.held_out_permuted)
     if verdict.shifts:
         axes.plot(verdict.segments, curves.held_out.min(), "o", color=plots.BLUE)
-    _draw_levels(axes, ((entrant.label, entrant.held_out_s) for entrant in entrants))
+    _draw_levels(axes, verdict, entrants, [entrant.held_out_s for entrant in entrants])
 
 
 def write_plot(path: Path, verdict: Verdict, entrants: list[Entrant], variants: dict[str, Floats]) -> None:
-    with plots.figure(11, 4.8) as drawn:
+    with plots.figure(12, max(4.8, 1.5 + len(entrants) / 4)) as drawn:
         left, right = drawn.subplots(1, 2)
         draw_hindsight(left, verdict, entrants, variants)
         draw_held_out(right, verdict, entrants)
         left.set_title("In hindsight, on all idle periods")
-        right.set_title("Chosen on half, charged on the held-out half")
+        right.set_title("On the held-out half")
         drawn.suptitle(textwrap.fill(printable(f"BestShift: {verdict.study.trace.name}"), 100), weight="bold")
         drawn.legend(*left.get_legend_handles_labels(), loc="outside right center", borderpad=1)
         plots.save(drawn, path)
@@ -58,12 +58,15 @@ def _draw_curves(axes: Axes, in_order: Floats, shuffled: Floats) -> None:
     axes.yaxis.set_major_formatter("{x:,.0f}")
 
 
-def _draw_levels(axes: Axes, levels: Iterable[tuple[str, float]]) -> None:
+def _draw_levels(axes: Axes, verdict: Verdict, entrants: list[Entrant], levels_s: list[float]) -> None:
     others = matplotlib.colormaps["tab10"](np.array([3, 4, 5, 6, 8, 9]))
     styles = itertools.cycle(itertools.product(("--", ":", "-."), (plots.GREEN, plots.ORANGE, *others)))
-    for (label, level_s), (style, colour) in zip(levels, styles, strict=False):
-        axes.axhline(level_s, linestyle=style, color=colour, label=label)
-        axes.update_datalim([(1, level_s)])
+    for entrant, level_s, (style, colour) in zip(entrants, levels_s, styles, strict=False):
+        if entrant.energy_s > HIGHEST_LEVEL * verdict.study.curves.curve[0]:
+            axes.plot([], [], " ", label=f"{entrant.label}: far above")
+        else:
+            axes.axhline(level_s, linestyle=style, linewidth=1.2, color=colour, label=entrant.label)
+            axes.update_datalim([(1, level_s)])
     axes.autoscale_view()
 
 

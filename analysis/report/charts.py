@@ -18,6 +18,7 @@ from spinwise.learner.settings import DAY_S
 from spinwise.learner.text import duration
 
 DURATION_TICKS_S = (1, 10, 60, 600, HOUR_S, 6 * HOUR_S, 2 * DAY_S, 30 * DAY_S, 365 * DAY_S)
+FINER_TICKS_S = (2, 5, 30, 120, 300, 1800, 2 * HOUR_S)
 CLOCK_STEPS_S = (60, 300, 900, 1800, HOUR_S, 2 * HOUR_S, 3 * HOUR_S, 6 * HOUR_S, 12 * HOUR_S)
 MARKED_TIMEOUTS_S = (600.0, 60.0, HOUR_S)
 LABEL_ROOM = (0.2, 0.1)  # of the plot's width and height
@@ -49,7 +50,10 @@ def energy(axes: Axes, disk: DiskReport) -> None:
             axes.stairs(values, edges_s, fill=True, color=colour, label=label)
     if disk.ten_minutes:
         other = _watt_hours(disk, calendar.totals(disk.ten_minutes, edges_s).spent_s, totals.watched_s)
-        axes.hlines(other, middles_s - 0.4 * step_s, middles_s + 0.4 * step_s, ORANGE, linewidth=2, label="ten minutes")
+        if len(other) <= MOST_BARS:
+            axes.hlines(other, middles_s - 0.4 * step_s, middles_s + 0.4 * step_s, ORANGE, lw=2, label="ten minutes")
+        else:
+            axes.plot(middles_s, other, color=ORANGE, linewidth=0.6, label="ten minutes")
     axes.set(ylabel="watt-hours", xlim=(edges_s[0], edges_s[-1]))
     _time_ticks(axes.xaxis, calendar, edges_s[0], edges_s[-1])
 
@@ -80,7 +84,9 @@ def sleep(axes: Axes, disk: DiskReport) -> None:
 def idle_lengths(axes: Axes, disk: DiskReport) -> None:
     gap_s, price_s = disk.finished.gap_s, disk.settings.break_even_s
     shortest_s = disk.trace.shortest_known_s
-    edges_s = np.geomspace(shortest_s, 1.5 * max(gap_s.max(), price_s, 10 * shortest_s), 31)
+    # Octaves around 1, 2, 4, ... times the shortest: polled gaps are whole seconds, and finer bins would be a comb.
+    octaves = math.ceil(math.log2(max(gap_s.max(), price_s, 10 * shortest_s) / shortest_s))
+    edges_s = shortest_s * 2 ** (np.arange(octaves + 2) - 0.5)
     periods, time_s = (np.histogram(gap_s.clip(shortest_s), edges_s, weights=w)[0] for w in (None, gap_s))
     axes.stairs(time_s / time_s.sum(), edges_s, fill=True, color=GREEN, alpha=0.75, label="idle time")
     axes.stairs(periods / periods.sum(), edges_s, color=INK, linewidth=1.3, label="periods")
@@ -105,7 +111,9 @@ def timeouts(axes: Axes, disk: DiskReport) -> None:
     begin_s, end_s = disk.calendar.extent_s
     if len(at_s) >= 10 * TREND_POINTS:
         step = ((at_s - begin_s) / (end_s - begin_s) * TREND_POINTS).astype(int)
-        trend = np.array([[np.median(one[step == n]) for one in (at_s, shown_s)] for n in np.unique(step)])
+        trend = np.full((TREND_POINTS + 1, 2), np.nan)  # the line breaks where nothing was watched
+        for n in np.unique(step):
+            trend[n] = np.median(at_s[step == n]), np.median(shown_s[step == n])
         axes.plot(*trend.T, color=INK, linewidth=1.2, label="median")
     axes.set(yscale="log", xlim=(begin_s, end_s), ylim=(low_s, high_s if finite.all() else never_s * 1.4))
     _duration_ticks(axes.yaxis, low_s, high_s, None if finite.all() else never_s)
@@ -157,8 +165,9 @@ def _watt_hours(disk: DiskReport, spent_s: Floats, span_s: Floats) -> Floats:
 
 
 def _duration_ticks(axis: Axis, low_s: float, high_s: float, never_s: float | None = None) -> None:
-    ticks = {tick_s: _round_duration(tick_s) for tick_s in DURATION_TICKS_S if low_s <= tick_s <= high_s}
-    if len(ticks) > 7:
+    ticks_s = DURATION_TICKS_S + (FINER_TICKS_S if high_s < 30 * low_s else ())
+    ticks = {tick_s: _round_duration(tick_s) for tick_s in sorted(ticks_s) if low_s <= tick_s <= high_s}
+    if len(ticks) > 6:
         ticks = dict(list(ticks.items())[::2])
     if never_s is not None:
         ticks[never_s] = "no stop"
@@ -183,5 +192,5 @@ def _clock_ticks(axis: Axis, begin_s: float, end_s: float) -> None:
 def _day_ticks(axis: Axis, calendar: Calendar, days: int, most: int) -> None:
     step = math.ceil(days / most)
     shown = range(step // 2, days, step)
-    pattern = "%-d %b" if days <= 200 else "%b %Y"
+    pattern = "%-d %b" if days <= 400 else "%b %Y"
     axis.set_ticks([(index + 0.5) * DAY_S for index in shown], [calendar.label(index, pattern) for index in shown])

@@ -84,6 +84,11 @@ def dates_s(trace: Trace) -> Floats | None:
     return None if trace.wall_s is None or np.abs(trace.wall_s).max(initial=0) > LATEST_DATE_S else trace.wall_s
 
 
+def elapsed_days(trace: Trace) -> float:
+    """From first to last. The budget fills, and the years pass, while the service is off too."""
+    return float(trace.end_s.max(initial=trace.span_s)) / DAY_S
+
+
 def display_zone(chosen: tzinfo | None, logged: bool) -> tzinfo | None:
     """The log is shown in the machine's zone, and a trace in the zone that it was read in."""
     return chosen or (None if logged else UTC)

@@ -15,7 +15,7 @@ from spinwise.analysis.bestshift.study import Entrant, Study, default_timeouts
 from spinwise.analysis.bestshift.verdict import Verdict
 from spinwise.analysis.periodic import Rhythm, find_rhythms
 from spinwise.analysis.replay import Run
-from spinwise.analysis.report.days import Calendar, Totals
+from spinwise.analysis.report.days import Calendar, Totals, elapsed_days
 from spinwise.analysis.report.ledger import Ledger
 from spinwise.analysis.trace import Trace, trace_of_periods
 from spinwise.learner.energy import Floats, candidates, watt_hours
@@ -66,8 +66,7 @@ class DiskReport:
 
     @property
     def days(self) -> float:
-        """From first to last. The budget fills, and the years pass, while the service is off too."""
-        return float(self.trace.end_s.max(initial=self.trace.span_s)) / DAY_S
+        return elapsed_days(self.trace)
 
     @property
     def stops_per_day(self) -> float:
@@ -75,7 +74,19 @@ class DiskReport:
 
     @property
     def years_to_rating(self) -> float:
-        return self.settings.rated_cycles / (self.stops_per_day * YEAR_DAYS) if self.ledger.stops else math.inf
+        """The budget's first day's worth is spent only once, so it does not set the pace for years."""
+        per_day, budget = self.stops_per_day, self.settings.cycles_per_day
+        if budget is not None and self.within_budget(self.ledger):
+            per_day = min(per_day, budget)
+        return self.settings.rated_cycles / (per_day * YEAR_DAYS) if per_day else math.inf
+
+    @property
+    def watched_share(self) -> float:
+        return self.trace.span_s / (self.days * DAY_S)
+
+    def within_budget(self, ledger: Ledger) -> bool:
+        budget = self.settings.cycles_per_day
+        return budget is None or ledger.stops <= budget * (self.days + 1)
 
     def watt_hours(self, spent_s: float, span_s: float = 0.0) -> Floats:
         """As a small and as a large disk, which are alike if its size is known. With no span, for a difference."""
@@ -106,7 +117,9 @@ class DiskReport:
 
     @cached_property
     def rhythms(self) -> list[Rhythm]:
-        return find_rhythms(self.finished.end_s)
+        """Their shares are of the time that was watched: no job runs while a laptop is suspended."""
+        found = find_rhythms(self.finished.end_s)
+        return [replace(one, share=min(one.share / self.watched_share, 1.0)) for one in found]
 
     def bestshift(self, progress: Progress) -> tuple[Verdict, list[Entrant]]:
         trace = _latest(self.finished, MOST_TRIALS)

@@ -28,6 +28,7 @@ class Chart:
 @dataclass(frozen=True)
 class Shifts:
     verdict: str
+    terms: str
     charts: list[Chart]
 
 
@@ -87,14 +88,14 @@ def _charts(disk: DiskReport) -> list[Chart]:
 
 def _shifts(disk: DiskReport, progress: Progress) -> Shifts:
     verdict, entrants = disk.bestshift(progress)
-    said, trials = verdict.sentences(entrants), len(verdict.study.loss)
-    if trials < len(disk.finished.start_s):
-        said.append(f"This is from the latest {trials:,} idle periods.")
+    said, trials = " ".join(verdict.sentences(entrants)), len(verdict.study.loss)
     if trials < 2:
-        return Shifts(" ".join(said), [])
-    said.append(f"The curves know no budget, so {disk.settings.policy} is replayed here without one.")
+        return Shifts(said, "", [])
+    terms = "The curves know no budget and no minimum timeout, so the policy is replayed here without them."
     if len(entrants) > 1:
-        said.append("As logged, the service kept its budget and minimum timeout.")
+        terms += " The service had to keep both, which can put it far above the curves."
+    if trials < len(disk.finished.start_s):
+        terms += f" They are drawn for the latest {trials:,} idle periods."
     hindsight = Chart(
         "BestShift in hindsight",
         "The least energy above standby when the idle periods are split into segments, each with its own timeout. "
@@ -106,4 +107,4 @@ def _shifts(disk: DiskReport, progress: Progress) -> Shifts:
         "Chosen on every other idle period and charged on the rest, so it falls only where the shifts are real.",
         partial(draw_held_out, verdict=verdict, entrants=entrants),
     )
-    return Shifts(" ".join(said), [hindsight, held_out])
+    return Shifts(said, terms, [hindsight, held_out])

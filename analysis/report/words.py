@@ -56,7 +56,7 @@ def savings(disks: list[DiskReport], price: Price) -> list[Figure]:
         saved, a_year = np.sort(each).sum(axis=0), np.sort(yearly).sum(axis=0)
         theirs = sum(disk.watt_hours(other_s, disk.trace.span_s) for disk, other_s in pairs)
         shares = " to ".join(dict.fromkeys(f"{share:z.0%}" for share in sorted(each.sum(axis=0) / theirs)))
-        detail = f"{shares} of its energy: {price.of(saved)} in all, or {price.of(a_year)} a year at this rate."
+        detail = f"{shares} of the energy: {price.of(saved)} in all, or {price.of(a_year)} a year at this rate."
         if overspends:
             detail += " A ten-minute timeout stops more often than the wear budget allows."
         return Figure(
@@ -71,23 +71,17 @@ def savings(disks: list[DiskReport], price: Price) -> list[Figure]:
 
 
 def costs(disk: DiskReport) -> list[Figure]:
-    settings, stops, years = disk.settings, disk.ledger.stops, disk.years_to_rating
-    budget = "There is no budget" if settings.cycles_per_day is None else f"The budget is {settings.cycles_per_day:g}"
-    if settings.cycles_per_day is not None and round(disk.stops_per_day, 1) > settings.cycles_per_day:
-        budget += ", plus one day's worth at the start"
-    other = f" Ten minutes makes {disk.ten_minutes.stops / disk.days:,.1f}." if disk.ten_minutes else ""
-    waited_s = float(disk.ledger.waited_s.sum())
+    years, waited_s = disk.years_to_rating, float(disk.ledger.waited_s.sum())
+    daily = f": {duration(waited_s / disk.days)} a day" if disk.days >= 1 else ""
     return [
-        Figure("Stops a day", f"{disk.stops_per_day:,.1f}", f"{budget}.{other}"),
+        _stops(disk),
         Figure(
             "Years to the rated cycles",
             f"over {LONG_LIFE_YEARS}" if years > LONG_LIFE_YEARS else f"{years:.1f}",
-            f"For a new drive rated for {settings.rated_cycles:,}, from these stops alone.",
+            f"For a new drive rated for {disk.settings.rated_cycles:,}, from these stops alone.",
         ),
         Figure(
-            "Time spent waiting",
-            duration(waited_s),
-            f"{duration(waited_s / disk.days)} a day, for spin-ups after {_count(stops, 'stop')}.",
+            "Time spent waiting", duration(waited_s), f"For spin-ups after {_count(disk.ledger.stops, 'stop')}{daily}."
         ),
     ]
 
@@ -97,7 +91,7 @@ def subtitle(disk: DiskReport) -> str:
     if not disk.empty:
         if disk.calendar.dated:
             parts.append(" to ".join(dict.fromkeys(disk.calendar.label(index) for index in (0, -1))))
-        parts.append(f"{_count(len(disk.trace.start_s), 'idle period')} in {duration(disk.trace.span_s)}")
+        parts += [f"{duration(disk.trace.span_s)} watched", _count(len(disk.trace.start_s), "idle period")]
     return " · ".join([*parts, f"policy {disk.settings.policy}", f"{disk.settings.profile} profile"])
 
 
@@ -116,7 +110,7 @@ def warnings(disk: DiskReport) -> list[str]:
             would = amount(disk.watt_hours(float(dry.saved_s.sum())))
             said.append(f"{_count(dry.stops, 'stop')} in a dry run saved nothing, and would have saved {would} Wh.")
     if disk.days < 1:
-        said.append(f"Figures for a day or a year are scaled up from only {duration(disk.days * DAY_S)}.")
+        said.append(f"Figures for a year are scaled up from only {duration(disk.days * DAY_S)}.")
     if disk.trace.shortest_known_s > SHORTEST_IDLE_S:
         said.append(
             f"This file hides gaps under {duration(disk.trace.shortest_known_s)}. They count as busy time, "
@@ -153,7 +147,7 @@ def about_rhythm(disk: DiskReport, rhythm: Rhythm) -> str:
         return f"{seen} That is too often for any stop to pay, so it keeps the disk awake while it runs."
     if keeps_awake(disk, rhythm):
         return (
-            f"{seen} Sleeping between its visits would take {DAY_S / rhythm.period_s:,.0f} stops a day, and the "
+            f"{seen} Sleeping between its visits would take {_visits_per_day(disk, rhythm):,} stops a day, and the "
             f"budget is {disk.settings.cycles_per_day:g}, so it keeps the disk awake."
         )
     return f"{seen} It wakes the disk whenever it finds it asleep."
@@ -185,9 +179,24 @@ def _about_outcomes(outcomes: Counter[Outcome]) -> list[str]:
     return said
 
 
+def _stops(disk: DiskReport) -> Figure:
+    """Less than a day is not scaled up: the budget would cut in long before."""
+    budget, days = disk.settings.cycles_per_day, max(disk.days, 1.0)
+    per_day, places = disk.ledger.stops / days, int(disk.days >= 1)
+    detail = "There is no budget" if budget is None else f"The budget is {budget:g}"
+    if budget is not None and round(per_day, 1) > budget:
+        detail += ", plus one day's worth at the start"
+    if disk.ten_minutes:
+        detail += f". Ten minutes makes {disk.ten_minutes.stops / days:,.{places}f}"
+    return Figure("Stops a day", f"{per_day:,.{places}f}{'' if places else ' so far'}", f"{detail}.")
+
+
 def _ten_minutes_overspends(disk: DiskReport) -> bool:
-    budget, other = disk.settings.cycles_per_day, disk.ten_minutes
-    return budget is not None and other is not None and other.stops > budget * (disk.days + 1)
+    return disk.ten_minutes is not None and not disk.within_budget(disk.ten_minutes)
+
+
+def _visits_per_day(disk: DiskReport, rhythm: Rhythm) -> int:
+    return round(DAY_S * disk.watched_share / rhythm.period_s)
 
 
 def _too_brief(disk: DiskReport, rhythm: Rhythm) -> bool:
@@ -195,7 +204,7 @@ def _too_brief(disk: DiskReport, rhythm: Rhythm) -> bool:
 
 
 def _past_budget(disk: DiskReport, rhythm: Rhythm) -> bool:
-    return disk.settings.cycles_per_day is not None and round(DAY_S / rhythm.period_s) > disk.settings.cycles_per_day
+    return disk.settings.cycles_per_day is not None and _visits_per_day(disk, rhythm) > disk.settings.cycles_per_day
 
 
 def _count(number: int, noun: str) -> str:

@@ -50,7 +50,7 @@ def test_every_policy_can_be_drawn_and_a_name_stays_text(spinwise, tmp_path):
     path.write_text(GAPS)
     done = spinwise("bestshift", path, "--policy", "all", "--also", "fixed:7", "--follow-the-leader", "--plot", plot)
     drawn = list(ElementTree.parse(plot).getroot().itertext())
-    assert {*POLICIES, "fixed:7", "follow the leader"} <= set(drawn)
+    assert {*POLICIES, "fixed:7", "follow the leader"} <= {text.removesuffix(": far above") for text in drawn}
     assert "$\\bad{$" in "".join(drawn)
     assert "\x1b" not in done.stdout
 

@@ -135,3 +135,21 @@ def test_the_page_never_replaces_its_input(spinwise, tmp_path):
     path.write_text("idle\n100\n")
     spinwise("report", path, "--html", path, status=2)
     assert path.read_text() == "idle\n100\n"
+
+
+def test_an_hours_stops_are_not_scaled_up_past_the_budget():
+    found = headline(report(in_a_row([360] * 10)))
+    assert (found["Stops a day"].value, found["Years to the rated cycles"].value) == ("10 so far", "5.7")
+
+
+def test_a_job_is_blamed_on_a_machine_that_is_on_for_a_third_of_the_day():
+    disk = report([one for day in range(7) for one in in_a_row([60] * 480, start_s=day * DAY_S)])
+    [rhythm] = disk.rhythms
+    assert rhythm.share > 0.95
+    assert words.keeps_awake(disk, rhythm)
+
+
+def test_a_long_log_gets_curves_for_its_latest_periods(monkeypatch):
+    monkeypatch.setattr("spinwise.analysis.report.disk.MOST_TRIALS", 10)
+    verdict, entrants = report(in_a_row([1000] * 5 + [20] * 10)).bestshift(lambda fraction: None)
+    assert (verdict.study.trace.span_s, [entrant.energy_s for entrant in entrants]) == (200, [200, 200])

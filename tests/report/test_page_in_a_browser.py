@@ -27,7 +27,7 @@ LOGS = {
     "no period yet": ([history([])], 0),
     "one period cut short": ([history([period(0, 500, ended_by=Ending.EXIT)])], 4),
     "an hour": ([history(in_a_row(gaps_s(60, 10), start_s=84_000))], 7),
-    "a year": ([history(in_a_row(gaps_s(7000, 600)))], 7),
+    "a year": ([history(in_a_row(gaps_s(8000, 600)))], 7),
     "odd disks": (
         [
             history(in_a_row(gaps_s(300, 60)), NAME, NAME, DESKTOP.but(size_known=False)),
