@@ -61,7 +61,7 @@ def replay_log(history: History, change: Callable[[Settings], Settings] | None =
     timeout_s, stop_s, break_even_s = np.array([decision for _, decision in rows], np.float64).reshape(-1, 3).T
     if change is None:
         # An array's controller hears of a failure only if every member failed.
-        stop_s[[period.outcome in (Outcome.FAILED, Outcome.IGNORED) for period in periods]] = math.nan
+        stop_s[[p.outcome in (Outcome.FAILED, Outcome.IGNORED, Outcome.SKIPPED) for p in periods]] = math.nan
     label = (change(history.settings) if change else history.settings).policy
     trace = trace_of_periods(history.device, periods)
     return Run(label, trace, timeout_s, stop_s - first_request_s(periods), break_even_s)

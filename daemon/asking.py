@@ -30,7 +30,7 @@ def ask(drive: Drive) -> Steps[State]:
 
 
 def greet(drive: Drive) -> Steps[None]:
-    """A disk may be asleep when it is first seen. If that cannot be found out, it is left alone for a while."""
+    """A disk may be asleep when it is first seen. If that cannot be found out, it is left alone."""
     # A USB bridge is not asked before it has been seen to answer without waking its disk.
     safe = drive.info.bus != "usb" or (drive.traits.truthful and drive.traits.obeys)
     if not drive.spinning and drive.worth_asking and safe:
@@ -55,7 +55,7 @@ def examine(drive: Drive) -> Steps[None]:
     if drive.may_ask and (yield from ask(drive)) is State.STANDBY:
         drive.traits.truthful = False
     yield from _identify(drive)
-    if drive.traits.truthful and (drive.traits.identified or not _gets_smart(drive)):
+    if drive.traits.truthful and (drive.traits.identified or not gets_smart(drive)):
         drive.examine_s = float("inf")
     drive.journal.note(now_s)
 
@@ -82,13 +82,13 @@ def check_asleep(drive: Drive, known_asleep_s: float) -> Steps[None]:
 
 def read_smart(drive: Drive, identify: bool) -> Steps[Smart | None]:
     """Only while the disk spins."""
-    if not _gets_smart(drive) or not drive.reachable:
+    if not gets_smart(drive) or not drive.reachable:
         return Smart()
     reply = yield from drive.context.run(helpers.smart_command(drive.info.device, identify, drive.worth_asking))
     return helpers.read_smart(reply)
 
 
-def _gets_smart(drive: Drive) -> bool:
+def gets_smart(drive: Drive) -> bool:
     return drive.plan.self_test_check and drive.info.bus not in ("loop", "other") and not drive.context.dry_run
 
 

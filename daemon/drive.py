@@ -93,10 +93,10 @@ class Drive:
         if not change.moved:
             return False
         if change.only_tiny_reads and not self._seen.in_flight:
-            partition_reads = self._partition_reads
-            if partition_reads is None and change.read_sectors < change.reads:
+            partition_reads, some_empty = self._partition_reads, change.read_sectors < change.reads
+            if partition_reads is None and some_empty:
                 self._partition_reads = self.port.partition_reads()  # no real read is empty
-            if not change.read_sectors:
+            if not change.read_sectors or (own and some_empty):
                 return False
             # A disk that is handed on whole, as to a virtual machine, moves no partition's counter either.
             if partition_reads is not None and partition_reads == self.port.partition_reads():

@@ -34,7 +34,8 @@ from spinwise.learner.records import Ending, Period
 from spinwise.learner.settings import DAY_S, Settings
 
 # A disk that may have been woken, and cannot be asked, is taken to spin after this long. Sooner would spend the
-# budget on a sleeping disk each time that a monitor looks at it.
+# budget on a sleeping disk each time that a monitor looks at it. That is only if it gets no self-test check, which
+# would wake it if it sleeps. Otherwise it is left alone until its next request.
 DOUBT_S = 7200.0
 
 
@@ -119,7 +120,7 @@ class Group:
             if drive.spinning or drive.task.running:
                 continue
             drive.prodded |= drive.others_sent_commands()
-            if now_s >= drive.doubt_s + DOUBT_S:
+            if now_s >= drive.doubt_s + DOUBT_S and not asking.gets_smart(drive):
                 drive.woke = True
             elif drive.prodded:
                 drive.task = Task(asking.check_asleep(drive, self._reviewed_s))
@@ -277,7 +278,7 @@ class Group:
         self._stopping = Task(self._stop(asked=isinstance(event, Sleep)))
 
     def _stop(self, asked: bool) -> Steps[None]:
-        miss = yield from stopping.stop(self.drives, self._save_first, asked)
+        miss = yield from stopping.stop(self.drives, self._save_first, lambda: self.controller.held, asked)
         now_s, budget = self.context.now_s(), self.controller.budget
         self._refusal = miss.why if miss else None
         # The command went out later than its token was taken, and a full bucket must not gain by the delay.

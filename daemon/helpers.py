@@ -8,7 +8,7 @@ from typing import Any
 
 from spinwise.daemon.host import Reply
 
-_SENSE = re.compile(r"bad/missing sense data, sb\[\]:((?:\s+[0-9a-f]{2}\b)*)")
+_SENSE = re.compile(r"bad/missing sense data(?:, sb\[\]:)?((?:\s+[0-9a-f]{2}\b)*)")
 _STATE = re.compile(r"drive state is:\s*(\S+)")
 _HDPARM_REJECTED = (5, 22, 25)  # it exits with errno: EIO, EINVAL, ENOTTY
 _SG_REJECTED = (5, 9)  # illegal request, invalid operation code

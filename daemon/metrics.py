@@ -15,6 +15,7 @@ from spinwise.daemon.history import reading
 from spinwise.daemon.log import spool
 from spinwise.daemon.status import read_status
 from spinwise.learner.energy import HOUR_S
+from spinwise.learner.text import printable
 
 _LABELS = ("device", "disk")
 _GAUGES = (
@@ -52,20 +53,16 @@ class _Collector(Collector):
         wakes = CounterMetricFamily("spinwise_wakes", "Wakes, by who caused them.", labels=(*_LABELS, "program"))
         gauges = {key: GaugeMetricFamily(f"spinwise_{name}", text, labels=_LABELS) for name, key, text in _GAUGES}
         for disk in self._status["disks"]:
-            labels = [disk["device"], _text(disk["identity"])]
+            labels = [disk["device"], printable(disk["identity"])]
             for each in State:
                 state.add_metric([*labels, each.value], disk["state"] == each)
             stops.add_metric(labels, disk["stops_total"])
             for bound, watt_hours in zip(("low", "high"), disk["saved_wh"], strict=True):
                 saved.add_metric([*labels, bound], watt_hours * HOUR_S)
             for program, count in self._wakes.get(disk["identity"], {}).items():
-                wakes.add_metric([*labels, _text(program)], count)
+                wakes.add_metric([*labels, printable(program)], count)
             for key, gauge in gauges.items():
                 if disk[key] is not None:
                     gauge.add_metric(labels, disk[key])
         yield GaugeMetricFamily("spinwise_up", "1 while the service runs.", self._status["running"])
         yield from (state, stops, saved, wakes, *gauges.values())
-
-
-def _text(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()

@@ -28,8 +28,8 @@ class Roster:
         self._attached: set[str] | None = None  # at the last update
         self._first_under: dict[str, str] = {}  # the identity that each kernel name meant when it was first seen
 
-    def find(self, name: str) -> Group | None:
-        return next((g for g in self.groups for d in g.drives if name in (d.info.device, *d.info.names)), None)
+    def find(self, name: str) -> tuple[Group, Drive] | None:
+        return next(((g, d) for g in self.groups for d in g.drives if name in (d.info.device, *d.info.names)), None)
 
     def forgive(self) -> None:
         """After a reload: the user may have fixed what failed, and means kernel names as they are now."""

@@ -17,6 +17,8 @@ from spinwise.daemon.host import Host, Order, Signal, Steps, Task
 from spinwise.daemon.log.store import Store
 from spinwise.daemon.roster import Roster
 from spinwise.daemon.saving import Messages, Saver, groups_on
+from spinwise.daemon.tracing.source import Tracer
+from spinwise.daemon.tracing.witness import Witness
 from spinwise.learner.errors import BadInput
 from spinwise.learner.records import Ending
 
@@ -33,6 +35,7 @@ class Options:
     disks: Sequence[str] = ()
     flags: Mapping[str, Any] = field(default_factory=dict)
     dry_run: bool = False
+    tracer: Tracer | None = None
 
 
 class Service:
@@ -48,6 +51,7 @@ class Service:
             raise
         self._context = Context(host, self._store, self._messages.say, options.dry_run)
         self._saver = Saver(self._context)
+        self._witness = Witness(self._context, options.tracer)
         self._roster = Roster(self._context, options.disks, options.flags, self._saver.before_stop)
         self._holds: dict[Order, str] = {}  # each with its disk's identity
         self._looked_s = self._review_s = self._context.now_s()
@@ -101,11 +105,13 @@ class Service:
         for group in self._roster.groups:
             try:
                 if group.needs_turn or now_s >= group.deadline_s or any(d.port.stat() != d.stat for d in group.drives):
+                    self._witness.follow(group)
                     group.step(now_s, self._looked_s)
                     self._changed |= group.changed
             except OSError:  # the disk has gone
                 self._context.replan, group.deadline_s = True, math.inf
         self._looked_s = now_s
+        self._changed |= self._witness.tend()
         self._leaving.advance()
         self._store.flush()
         if not self._exiting:
@@ -130,10 +136,13 @@ class Service:
     def _obey(self, order: Order) -> None:
         if order.withdrawn:
             self._holds.pop(order, None)
-        elif (group := self._roster.find(order.disk)) is None:
+            return
+        if (found := self._roster.find(order.disk)) is None:
             order.answer(False, "the service does not manage it: see spinwise status")
-        elif order.verb == "hold":
-            self._holds[order] = group.drives[0].info.identity
+            return
+        group, drive = found
+        if order.verb == "hold":
+            self._holds[order] = drive.info.identity
             group.start(_answer(order, self._settled(group)))
         elif self._options.dry_run:
             order.answer(False, "the service runs with --dry-run, and sends no commands")
@@ -170,6 +179,7 @@ class Service:
         self._context.replan, self._changed, self._review_s = False, True, -math.inf
         roster.update(self._config, self._looked_s, host.devices_under(dirs.runtime), reload)
         self._saver.place(host.devices_under(dirs.state), roster.groups, [disk for disk, _ in roster.left_alone])
+        self._witness.place(roster.groups, self._config.trace)
         self._messages.homes = groups_on(host.devices_under_messages(), roster.groups)
         for name in roster.absent:
             self._messages.say(f"{name} is not there: waiting for it")
@@ -202,6 +212,7 @@ class Service:
             "problems": [*filter(None, (self._config_problem, self._store.problem))],
             "left_alone": [{"device": disk.device, "model": disk.model, "why": why} for disk, why in roster.left_alone],
             "absent": roster.absent,
+            "not_tracing": self._witness.problem,
         }
         self._changed = False
         try:

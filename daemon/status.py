@@ -18,7 +18,7 @@ from spinwise.learner.energy import HOUR_S
 from spinwise.learner.errors import BadInput
 from spinwise.learner.records import Outcome
 
-_UNSURE = "it cannot be asked whether it spins, so it is left alone until its next request, or for two hours"
+_UNSURE = "it cannot be asked whether it spins, so it is left alone until its next request"
 
 
 def describe(group: Group) -> str:
@@ -46,7 +46,7 @@ def present(written: dict[str, Any], running: bool, boot_s: float, wall_s: float
     service = written["service"]
     now_s = boot_s + service["offset_s"]
     disks = [_present(disk, running, now_s, wall_s) for disk in sorted(written["disks"], key=lambda d: d["device"])]
-    shown = {key: service[key] for key in ("dry_run", "problems", "left_alone", "absent")}
+    shown = {key: service[key] for key in ("dry_run", "problems", "left_alone", "absent", "pid", "not_tracing")}
     return {"running": running, "disks": disks, **shown}
 
 

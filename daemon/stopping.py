@@ -27,35 +27,31 @@ class NotStopped:
 _IN_USE = NotStopped("it is in use", 0.0)
 
 
-def stop(drives: Sequence[Drive], save: Callable[[], Steps[bool]], asked: bool) -> Steps[NotStopped | None]:
+def stop(
+    drives: Sequence[Drive], save: Callable[[], Steps[bool]], held: Callable[[], bool], asked: bool
+) -> Steps[NotStopped | None]:
     """None if any of the drives stopped. `save` makes the spent token durable, and `asked` is a user's order."""
     context = drives[0].context
     yield from context.until(lambda: not any(drive.task.running for drive in drives))
     if any(drive.port.array_at_work() for drive in drives):
         return _postpone(drives, "its array is being rebuilt or checked")
-    misses, ready = [], []
-    for drive in drives:
-        if miss := _obstacle(drive, asked):
-            misses.append(miss)
-        elif drive.spinning or asked:
-            ready.append(drive)
-    if context.dry_run:
-        for drive in ready:
-            _log(drive, Outcome.DRY_RUN)
-        return None if ready else _soonest(misses)
+    misses = {drive: _obstacle(drive, asked) for drive in drives}
+    ready = [drive for drive in drives if not misses[drive] and (drive.spinning or asked)]
     for drive in ready:
         if drive.spinning and (miss := (yield from _self_test(drive))):
             return miss
     if not _quiet(drives):
         return _IN_USE
-    if ready and not (yield from save()):
+    if ready and not context.dry_run and not (yield from save()):
         return _postpone(drives, "the log could not be saved first")
-    stopped = False
     for drive in ready:
-        miss = yield from _stop_one(drive, drives)
-        stopped |= miss is None
-        misses += filter(None, [miss])
-    return None if stopped else _soonest(misses)
+        misses[drive] = yield from _stop_one(drive, lambda: not held() and _quiet(drives))
+    if all(misses[drive] for drive in ready):
+        return _soonest([*filter(None, misses.values())])
+    for drive in drives:
+        if drive.journal.period is not None and drive.journal.period.outcome is Outcome.SPUN:
+            _log(drive, Outcome.SKIPPED)
+    return None
 
 
 def _obstacle(drive: Drive, asked: bool) -> NotStopped | None:
@@ -97,11 +93,14 @@ def _quiet(drives: Sequence[Drive]) -> bool:
     return True
 
 
-def _stop_one(drive: Drive, group: Sequence[Drive]) -> Steps[NotStopped | None]:
+def _stop_one(drive: Drive, still_due: Callable[[], bool]) -> Steps[NotStopped | None]:
     context, shown = drive.context, drive.traits
+    if context.dry_run:
+        _log(drive, Outcome.DRY_RUN)
+        return None
     answer, complaints = Answer.NOT_SENT, []
     for route in _routes(drive):
-        if not drive.reachable or not _quiet(group):
+        if not drive.reachable or not still_due():
             return _IN_USE
         command = helpers.stop_command(route, drive.info.device)
         _log(drive, Outcome.UNCONFIRMED)  # in case the service dies before the answer

@@ -6,6 +6,8 @@ from enum import StrEnum
 from spinwise.learner.events import Burst, Event
 from spinwise.learner.settings import Power, Settings
 
+UNKNOWN = "unknown"  # shown for an idle period that no known program ended
+
 
 class Outcome(StrEnum):
     SPUN = "spun"  # no stop was sent
@@ -13,6 +15,7 @@ class Outcome(StrEnum):
     UNCONFIRMED = "unconfirmed"  # the disk took the command, but nothing shows that it obeyed: no saving is counted
     IGNORED = "ignored"  # it took the command and says that it still spins
     FAILED = "failed"  # it rejected the command, or the command could not be sent
+    SKIPPED = "skipped"  # its array was stopped, and no command was sent to this member
     DRY_RUN = "dry-run"  # a stop was decided and not sent
 
 
@@ -32,12 +35,12 @@ class Ending(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    """One program's part in the burst that ended an idle period."""
+    """One program's part in the burst that ended an idle period, or its commands to the stopped disk before that."""
 
     program: str
     unit: str  # its systemd unit, or ""
     kind: str  # "read", "write" or "command"
-    first: bool  # whether it began the burst
+    first: bool  # whether it is what ended the period
 
 
 @dataclass(slots=True)

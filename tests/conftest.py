@@ -1,9 +1,11 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
+from machine import Machine
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -28,3 +30,12 @@ def spinwise():
         return done
 
     return run
+
+
+@pytest.fixture
+def machine():
+    """In memory, since the service syncs its log at every stop."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        made = Machine(Path(folder))
+        yield made
+        made.kill()

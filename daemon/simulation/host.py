@@ -19,7 +19,7 @@ LATENCY_S = 0.001  # nothing happens at exactly the time asked for
 
 class SimulatedPort:
     def __init__(self, host: "SimulatedHost", disk: SimulatedDisk) -> None:
-        self._host, self._disk, self._info = host, disk, disk.info
+        self._host, self._disk, self._device, self._attachment = host, disk, disk.info.device, disk.info.attachment
 
     def stat(self) -> bytes:
         if not self.still_there():
@@ -36,7 +36,7 @@ class SimulatedPort:
         return self._disk.partition_mounted
 
     def still_there(self) -> bool:
-        return self._info.device in self._host.plugged and self._disk.info.attachment == self._info.attachment
+        return self._host.plugged.get(self._device) is self._disk and self._disk.info.attachment == self._attachment
 
     def runtime_suspended(self) -> bool:
         return self._disk.suspended_by_kernel
@@ -105,7 +105,8 @@ class SimulatedHost:
 
     def use(self, disk: SimulatedDisk, reads: int = 1, writes: int = 0, sectors: int = 8, by: str = "user") -> None:
         disk.request(reads, writes, sectors, by)
-        self.at(max(disk.ready_s, self.time_s), lambda: None)  # so that no poll is skipped over its end
+        for time_s in {self.time_s, max(disk.ready_s, self.time_s)}:
+            self.at(time_s, lambda: None)  # so that no poll is skipped over its start or its end
 
     def suspend(self, seconds: float) -> None:
         self.time_s += seconds

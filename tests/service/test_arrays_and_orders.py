@@ -1,0 +1,150 @@
+"""Disks that sleep together, and what a user can ask for."""
+
+import time
+
+import pytest
+from machine import check_budget, check_replay
+
+from spinwise.learner.records import Ending
+
+
+def array(machine, count, **facts):
+    return [machine.disk(f"sd{chr(97 + n)}", arrays=frozenset(["md0"]), spin_up_s=10, **facts) for n in range(count)]
+
+
+def test_members_sleep_together_and_the_first_to_wake_wakes_the_rest(machine):
+    members, loner = array(machine, 3), machine.disk("sdx")
+    machine.start()
+    for disk in members * 2:
+        machine.use(disk, then=40)
+    assert not any(disk.stops_s for disk in members)
+    machine.wait(500.3)
+    assert [len(disk.stops_s) for disk in members] == [1, 1, 1]
+    machine.use(members[1], then=30)
+    woke_s = [disk.wakes[0][0] for disk in members]
+    assert max(woke_s) - min(woke_s) < 1
+    assert loner.wakes == []
+    for disk in members:
+        assert machine.log(disk)[-1].spin_up_s == pytest.approx(10, abs=0.1)
+        check_replay(machine.history(disk))
+
+
+def test_at_most_four_spin_up_at_once(machine):
+    members = array(machine, 9)
+    machine.start()
+    machine.wait(200)
+    machine.use(members[0], then=50)
+    woke_s = sorted(disk.wakes[0][0] for disk in members)
+    assert woke_s[3] - woke_s[0] < 1
+    assert all(later_s - sooner_s >= 10 for sooner_s, later_s in zip(woke_s, woke_s[4:], strict=False))
+
+
+def test_a_group_stops_only_while_every_member_has_budget(machine):
+    worn, fresh = machine.disk("sda"), machine.disk("sdb")
+    machine.config["cycles_per_day"] = 4
+    machine.start()
+    for _ in range(3):
+        machine.use(worn, then=100)
+    machine.reload(group={"pair": {"disks": ["serial-sda", "/dev/sdb"]}})
+    for _ in range(3):
+        machine.use(fresh, then=100)
+    assert (len(worn.stops_s), len(fresh.stops_s)) == (4, 2)
+    machine.reload(group={})
+    for _ in range(3):
+        machine.use(worn, then=100)
+    check_budget(worn.stops_s, 4)
+    for disk in (worn, fresh):
+        check_replay(machine.history(disk))
+
+
+def test_an_array_that_is_rebuilding_is_left_alone(machine):
+    members = array(machine, 2)
+    members[1].rebuilding = True
+    machine.start()
+    machine.wait(3600)
+    assert not any(disk.stops_s for disk in members)
+    assert "rebuilt" in machine.status(members[0])["problem"]
+    members[1].rebuilding = False
+    machine.wait(700)
+    assert all(disk.stops_s for disk in members)
+
+
+def test_a_member_that_ignores_the_stop_gets_no_saving(machine):
+    good, bad = array(machine, 2)
+    bad.ata = "ignores"
+    machine.start()
+    for _ in range(6):
+        machine.use(good, then=200)
+    assert all(period.saved_s > 0 for period in machine.log(good))
+    assert not any(period.stopped or period.saved_s for period in machine.log(bad))
+    for disk in (good, bad):
+        check_replay(machine.history(disk))
+
+
+def test_a_hold_keeps_the_disk_spinning_until_the_last_holder_goes(machine):
+    disk = machine.disk()
+    machine.start()
+    (first, answers), (second, _) = machine.order("hold", disk), machine.order("hold", disk)
+    machine.use(disk, then=500)
+    machine.withdraw(first)
+    machine.wait(500)
+    assert (answers, disk.stops_s) == ([(True, "")], [])
+    assert machine.order("sleep", disk)[1] == [(False, "it is held awake")]
+    machine.withdraw(second)
+    machine.wait(3)
+    assert len(disk.stops_s) == 1
+    machine.use(disk, then=5)
+    check_replay(machine.history(disk))
+
+
+def test_a_hold_that_comes_during_the_save_calls_the_stop_off(machine):
+    disk = machine.disk()
+    machine.host.save_s = 5
+    machine.start()
+    machine.use(disk, then=63)
+    machine.order("hold", disk)
+    machine.wait(100)
+    assert disk.stops_s == []
+
+
+def test_a_hold_follows_its_disk_out_of_a_group(machine):
+    first, held = array(machine, 2)
+    machine.start()
+    machine.order("hold", held)
+    machine.host.unplug(first)
+    machine.wait(500)
+    assert held.stops_s == []
+
+
+def test_sleep_and_wake_act_now_are_logged_and_count(machine):
+    disk = machine.disk()
+    machine.config |= {"policy": "never", "cycles_per_day": 1}
+    machine.start()
+    for _ in range(2):
+        machine.use(disk, then=5)
+        for verb in ("sleep", "wake"):
+            _, answers = machine.order(verb, disk)
+            machine.wait(10)
+            assert (answers, disk.spinning) == ([(True, "")], verb == "wake")
+    assert [period.ended_by for period in machine.log(disk) if period.stopped] == [Ending.WAKE] * 2
+    assert machine.status(disk)["budget_left"] == pytest.approx(-1, abs=0.01)
+    check_replay(machine.history(disk))
+
+
+def test_sleep_is_refused_with_a_request_in_flight(machine):
+    disk = machine.disk(spin_up_s=30, spinning=False)
+    machine.start()
+    machine.use(disk, then=2)
+    _, answers = machine.order("sleep", disk)
+    machine.wait(20)
+    assert (answers, disk.stops_s) == ([(False, "it is in use")], [])
+
+
+def test_configured_hours_wake_the_disk_and_keep_it_awake(machine):
+    disk = machine.disk()
+    first, last = (time.strftime("%H:%M", time.localtime(machine.host.wall_s() + h * 3600)) for h in (1, 20))
+    machine.config["awake_hours"] = [f"{first}-{last}"]
+    machine.start()
+    machine.wait(21 * 3600)
+    assert disk.wakes == [(pytest.approx(7200, abs=30), "spinwise")]
+    assert disk.stops_s == [pytest.approx(3660, abs=5), pytest.approx(21 * 3600, abs=30)]

@@ -1,0 +1,77 @@
+"""status, log, metrics and demo, as a user runs them."""
+
+import csv
+import json
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+HOSTILE = '=\x1b[31m[bold]"x"\n'
+
+
+@pytest.fixture
+def dirs(machine):
+    """Two disks that were stopped twice and three times, by a service that was then killed."""
+    first, second = machine.disk("sda", identity=HOSTILE, model=HOSTILE), machine.disk("sdb", inches=3.5)
+    machine.config["disk"] = {HOSTILE: {"policy": "fixed:400"}}
+    machine.start()
+    for pause_s in (500, 200, 500, 5):
+        machine.use(first)
+        machine.use(second, then=pause_s)
+    machine.kill()
+    return "--state-dir", machine.dirs.state, "--runtime-dir", machine.dirs.runtime
+
+
+def test_the_log_as_json_by_disk_and_by_time(spinwise, dirs):
+    def rows(*flags):
+        return [json.loads(line) for line in spinwise("log", "--json", *dirs, *flags).stdout.splitlines()]
+
+    mine = rows("--disk", "/dev/sda")
+    assert [(round(r["idle_s"], -1), r["timeout_s"], r["stopped"]) for r in mine] == [
+        (500, 400, True),
+        (200, 400, False),
+        (500, 400, True),
+    ]
+    assert len(rows()) == 6
+    assert rows("--disk", "sda", "--since", "2026-01-01T13:05Z", "--until", "2026-01-01T13:10Z") == mine[1:2]
+    assert "not in the log" in spinwise("log", "--disk", "/dev/sdq", *dirs, status=2).stderr
+    assert "neither a date" in spinwise("log", "--since", "03/04/2026", *dirs, status=2).stderr
+
+
+def test_the_log_as_csv_replays_to_the_same_stops(spinwise, dirs):
+    text = spinwise("log", "--csv", "--disk", "/dev/sdb", *dirs).stdout
+    assert len(list(csv.DictReader(text.splitlines()))) == 3
+    from_csv = spinwise("replay", "-", "--json", "--policy", "fixed:60", "--profile", "desktop", input=text)
+    from_log = spinwise("replay", "--disk", "/dev/sdb", "--json", *dirs)
+    assert json.loads(from_csv.stdout)["stops"] == json.loads(from_log.stdout)["stops"] == 3
+    assert json.loads(from_csv.stdout)["energy_s"] == pytest.approx(json.loads(from_log.stdout)["energy_s"], abs=0.1)
+
+
+def test_names_stay_text_in_status(spinwise, dirs):
+    shown = spinwise("status", *dirs).stdout
+    assert "\x1b" not in shown
+    assert r'=\x1b[31m[bold]"x"\n' in shown
+
+
+def test_metrics_parse_and_count_the_stops(spinwise, dirs):
+    families = text_string_to_metric_families(spinwise("metrics", *dirs).stdout)
+    samples = [sample for family in families for sample in family.samples]
+    stops = {s.labels["disk"]: s.value for s in samples if s.name == "spinwise_stops_total"}
+    assert stops == {r'=\x1b[31m[bold]"x"\n': 2, "serial-sdb": 3}
+
+
+def test_with_no_service_and_no_log_each_command_says_so(spinwise, tmp_path):
+    dirs = ("--state-dir", tmp_path / "s", "--runtime-dir", tmp_path / "r")
+    assert "not running" in spinwise("status", *dirs).stdout
+    assert json.loads(spinwise("status", "--json", *dirs).stdout)["disks"] == []
+    assert "No log" in spinwise("log", *dirs).stdout
+    assert "not running" in spinwise("sleep", *dirs, "/dev/none", status=2).stderr
+    assert "not running" in spinwise("hold", *dirs, "/dev/none", "--", "sh", "-c", "exit 7", status=7).stderr
+    assert "not a block device" in spinwise("run", "--dry-run", "--disk", "/dev/null", *dirs, status=2).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_demo_says_that_it_is_synthetic_and_ends_in_the_table(spinwise, tmp_path):
+    shown = spinwise("demo", "--state-dir", tmp_path).stdout
+    assert all(words in shown for words in ("synthetic", "auto", "ten minutes", "best fixed", "clairvoyant"))
+    assert "a log already" in spinwise("demo", "--state-dir", tmp_path, status=2).stderr

@@ -1,0 +1,36 @@
+"""Seeded property tests of the whole service."""
+
+import gc
+import sys
+
+import pytest
+from soak import Soak
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_guarantee_breaks_in_two_eventful_days(machine, seed):
+    soak = Soak(machine, seed, disks=12, usual_gap_s=3000)
+    soak.live(days=2, upsets_a_day=30)
+    soak.check()
+
+
+@pytest.mark.slow
+def test_24_disks_for_a_year_break_no_guarantee_and_memory_stays_flat(machine):
+    def service_blocks():
+        """What is freed when the service goes, since the witnesses grow by design."""
+        gc.collect()
+        before = sys.getallocatedblocks()
+        machine.kill()
+        gc.collect()
+        held = before - sys.getallocatedblocks()
+        machine.start()
+        return held
+
+    soak = Soak(machine, seed=1, disks=24, usual_gap_s=20_000)
+    soak.live(days=305, upsets_a_day=2)
+    soak.check()
+    machine.wait(10 * 86_400)
+    after_ten_days = service_blocks()
+    machine.wait(50 * 86_400)
+    assert 0 < service_blocks() < 1.1 * after_ten_days
+    soak.check()
