@@ -11,6 +11,7 @@ from spinwise.daemon.drive import Drive
 from spinwise.daemon.group import Group
 from spinwise.daemon.host import DiskInfo, Steps
 from spinwise.daemon.traits import Traits
+from spinwise.learner.errors import BadInput
 from spinwise.learner.records import Ending
 
 BOOT_S = 600.0  # for this long after a boot, a disk that we have not stopped is taken to spin
@@ -68,9 +69,13 @@ class Roster:
             except OSError:
                 continue  # it has gone again
             drive.journal.info = disk
-            drive.plan = selection.plan_for(disk, drive.traits, config, power, self._flags)
             self._drives[_key(drive)] = drive
-            if reason := selection.why_left_alone(disk, drive.traits, config, self._wanted):
+            reason = selection.why_left_alone(disk, drive.traits, config, self._wanted)
+            try:
+                drive.plan = selection.plan_for(disk, drive.traits, config, power, self._flags)
+            except BadInput as error:  # as when two tables name one disk
+                reason = f"its settings contradict each other: {error}"
+            if reason:
                 self.left_alone.append((disk, reason))
             else:
                 drives[disk.identity] = drive

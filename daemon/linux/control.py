@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from spinwise.daemon import private
 from spinwise.daemon.dirs import GROUP
 from spinwise.daemon.host import Order
 from spinwise.learner.errors import BadInput
@@ -29,7 +30,7 @@ class Listener:
         path.unlink(missing_ok=True)
         with _short(path) as address:
             self._socket.bind(address)
-        path.chmod(0o660)  # before anyone can connect
+        private.share(path, 0o660)  # before anyone can connect
         self._socket.listen()
         poller.register(self._socket, select.EPOLLIN)
 

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from spinwise.daemon import private
 from spinwise.daemon.log.rows import MIGRATIONS, TABLES, VERSION, Row
 from spinwise.learner.errors import BadInput
 
@@ -64,11 +65,6 @@ def set_aside(path: Path) -> Path:
     return aside
 
 
-def make_folder(folder: Path) -> None:
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    folder.mkdir(mode=0o750, exist_ok=True)
-
-
 @contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
     try:
@@ -96,13 +92,12 @@ def _migrate(db: sqlite3.Connection, version: int) -> None:
 
 def _create(path: Path) -> None:
     """Under another name first, so that a log without tables can only be a damaged one."""
-    make_folder(path.parent)
+    private.make_folder(path.parent)
     with closing(sqlite3.connect(":memory:")) as db:
         _migrate(db, 0)
         image = db.serialize()
     draft = path.with_suffix(".new")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640), "wb") as file:
-        os.fchmod(file.fileno(), 0o640)
+    with open(private.create(draft), "wb") as file:
         # Otherwise a reader would update the access time, and that write would wake the disk seconds later.
         with suppress(OSError):
             size = struct.calcsize("l") << 16

@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from spinwise.daemon import private
 from spinwise.daemon.log.database import Damaged, too_new
 from spinwise.daemon.log.rows import GARBLED, TABLES, VERSION, Row, dumps
 
@@ -36,9 +37,8 @@ class Spool:
         """Replaces the file with one that holds these rows."""
         self._waiting = b""
         draft = path.with_suffix(".new")
-        self._fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640)
+        self._fd = private.create(draft)
         try:
-            os.fchmod(self._fd, 0o640)
             with open(self._fd, "wb", closefd=False) as file:
                 file.write(_line({"version": VERSION}))
                 file.writelines(map(_line, rows))

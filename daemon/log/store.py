@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from spinwise.daemon import private
 from spinwise.daemon.dirs import Dirs
 from spinwise.daemon.host import Host, Job
 from spinwise.daemon.log import database, spool
@@ -114,7 +115,7 @@ class Store:
         """Locks the folders themselves, which writes nothing."""
         for folder in (self._dirs.spool.parent, self._dirs.state):
             try:
-                database.make_folder(folder)
+                private.make_folder(folder)
                 fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
             except OSError:
                 if folder == self._dirs.state:

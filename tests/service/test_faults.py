@@ -291,6 +291,26 @@ def test_the_log_is_private_whatever_the_umask(machine):
         assert not stat.S_IMODE(path.stat().st_mode) & 0o027, path
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give files away")
+def test_a_run_by_root_does_not_lock_the_service_out_of_its_files(machine):
+    for folder in (machine.dirs.state, machine.dirs.runtime):
+        folder.mkdir()
+        os.chown(folder, 4321, 8765)
+    machine.start()
+    machine.stop()
+    for path in (machine.dirs.log, machine.dirs.spool.parent, machine.dirs.spool):
+        assert (path.stat().st_uid, path.stat().st_gid) == (4321, 8765)
+
+
+def test_two_tables_that_contradict_each_other_leave_the_disk_spinning(machine):
+    disk = machine.disk()
+    machine.start()
+    machine.reload(disk={"serial-sda": {"idle_w": 3}, "/dev/sda": {"standby_w": 4}})
+    machine.wait(500)
+    assert disk.stops_s == []
+    assert "contradict" in machine.status()["left_alone"][0]["why"]
+
+
 def test_a_dry_run_decides_and_logs_but_sends_nothing(machine):
     disk = machine.disk()
     machine.start(dry_run=True)
