@@ -15,7 +15,7 @@ def uniform(experts: int) -> Floats:
 
 def exponential(weights: Floats, losses: Floats, eta: float) -> Floats:
     # Only differences in loss matter, and taking out the least keeps the best expert from underflowing.
-    shrunk = np.maximum(weights * np.exp(eta * (losses.min() - losses)), SMALLEST_WEIGHT)
+    shrunk: Floats = np.maximum(weights * np.exp(eta * (losses.min() - losses)), SMALLEST_WEIGHT)
     total: float = shrunk.sum()
     return shrunk / total
 

@@ -1,0 +1,118 @@
+"""Energy by trace and policy, and the headline figures."""
+
+import os
+import sys
+from statistics import geometric_mean
+
+import numpy as np
+from figures import CONTROLS, ENERGY_SET, FIGURES, LIMITS, of_held_out_bottom, polled_stops_s, real_trace
+from workloads import WORKLOADS, without_bursts
+
+from bench.common import SHARED, Targets
+from spinwise.analysis import baselines
+from spinwise.analysis.replay import replay
+from spinwise.cli.terminal import show_table
+from spinwise.learner.energy import watt_hours
+from spinwise.learner.settings import DAY_S
+from spinwise.learner.text import amount
+
+
+def require_traces():
+    if not (SHARED / "traces").is_dir():
+        print("skipped: needs the real traces in ../shared")
+        sys.exit(int(os.environ.get("CI") == "true"))
+
+
+def by_policy(policy):
+    return lambda real, settings: replay(real.trace, settings.but(policy=policy)).stop_s
+
+
+def by_baseline(rule):
+    return lambda real, settings: rule(real.trace, settings).stop_s
+
+
+# The baselines keep no budget from day to day, so their stops are scored without one.
+BASELINES = {
+    "ten minutes": by_baseline(baselines.ten_minutes),
+    "best fixed": by_baseline(baselines.best_fixed),
+    "clairvoyant": by_baseline(baselines.clairvoyant),
+}
+POLICIES = {"share:priced": by_policy("share:priced"), "auto": by_policy("auto")}
+HANDICAPPED = {
+    "auto, polled": polled_stops_s,
+    "auto, gaps only": lambda real, settings: replay(without_bursts(real.trace), settings).stop_s,
+}
+
+
+def outcome(span_s, energy_s, stops, baseline_s, settings):
+    """The ratio above standby, watt-hours a day and stops a day."""
+    days = span_s / DAY_S
+    return energy_s / baseline_s, watt_hours(energy_s, span_s, settings) / days, stops / days
+
+
+def measure(name, figure, label):
+    real, (all_settings, baseline) = real_trace(SHARED, name), FIGURES[figure]
+    outcomes = []
+    for settings in all_settings:
+        stop_s = (BASELINES | POLICIES | HANDICAPPED)[label](real, settings)
+        # Waiting for the next look can bring two stops up to a second closer than the budget had them.
+        rules = settings if label in POLICIES else settings.but(cycles_per_day=None)
+        energy_s, stops = real.energy_s(stop_s, rules), np.count_nonzero(~np.isnan(stop_s))
+        outcomes.append(outcome(real.trace.span_s, energy_s, stops, real.baselines(settings)[baseline], settings))
+    return outcomes
+
+
+def summary(outcomes):
+    ratios, energies_wh, stops = zip(*outcomes, strict=True)
+    return geometric_mean(ratios), np.mean(energies_wh), np.mean(stops)
+
+
+def cell(outcomes):
+    ratio, energy_wh, stops = summary(outcomes)
+    return f"{ratio:.3f} / {amount([energy_wh])} / {stops:.0f}"
+
+
+def show_figure(figure):
+    """Returns auto's outcomes."""
+    labels = [*BASELINES, *POLICIES, *HANDICAPPED]
+    table = {name: {label: measure(name, figure, label) for label in labels} for name in ENERGY_SET}
+    table["mean"] = {label: [one for name in ENERGY_SET for one in table[name][label]] for label in labels}
+    print(f"\n{figure}: energy above standby as a part of {FIGURES[figure][1]} / estimated Wh a day / stops a day")
+    show_table(["trace", *(f">{label}" for label in labels)], ([n, *map(cell, r.values())] for n, r in table.items()))
+    return table["mean"]["auto"]
+
+
+def show_synthetic():
+    def outcomes(trace, run):
+        for settings in FIGURES["free"][0]:
+            ran, best = run(trace, settings), baselines.best_fixed(trace, settings)
+            yield outcome(trace.span_s, ran.energy_s, ran.stops, best.energy_s, settings)
+
+    def learner(policy):
+        return lambda trace, settings: replay(trace, settings.but(policy=policy))
+
+    runs = {"best fixed": baselines.best_fixed, "clairvoyant": baselines.clairvoyant}
+    runs |= {policy: learner(policy) for policy in ("share", "auto")}
+    traces = [workload(seed=1) for workload in WORKLOADS]
+    print("\nfree, on synthetic workloads")
+    rows = ([trace.name, *(cell(outcomes(trace, run)) for run in runs.values())] for trace in traces)
+    show_table(["workload", *(f">{label}" for label in runs)], rows)
+
+
+def main():
+    targets = Targets("Energy")
+    require_traces()
+    auto = {figure: show_figure(figure) for figure in FIGURES}
+    show_synthetic()
+    print()
+    for figure, limit in LIMITS.items():
+        targets.at_most(figure, summary(auto[figure])[0], limit)
+    targets.at_most("worst trace and break-even, free", max(ratio for ratio, _, _ in auto["free"]), 1.10)
+    targets.at_most("of the held-out curve's bottom", of_held_out_bottom(SHARED), 1.0)
+    controls = [one for name in CONTROLS for figure in ("laptop", "desktop") for one in measure(name, figure, "auto")]
+    targets.at_most("stops a day on the controls", max(stops for _, _, stops in controls), 0)
+    targets.finish()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,159 @@
+"""The default policy on synthetic workloads."""
+
+import json
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import workloads
+from figures import unlimited
+from trials import play, situation, trials_of, wild_trials
+
+from spinwise.analysis.baselines import best_fixed
+from spinwise.analysis.replay import replay
+from spinwise.learner.controller import Controller
+from spinwise.learner.events import Burst, Busy, Checkpoint, Idle
+from spinwise.learner.policies.auto import Auto, scarce_price_s
+from spinwise.learner.policies.memory import PERIODS
+from spinwise.learner.policies.registry import make_policy
+from spinwise.learner.policies.timers import Timers
+from spinwise.learner.settings import PROFILES
+
+
+@pytest.mark.parametrize(
+    ("workload", "limit"),
+    [
+        (workloads.periodic_jobs, 0.95),
+        (workloads.regime_shifts, 0.95),
+        (workloads.films, 1.0),
+        (workloads.busy_days, 1.0),
+        # Here nothing can be foreseen, and all that learning can do is cost little.
+        (workloads.heavy_tail, 1.06),
+        (workloads.memoryless, 1.06),
+    ],
+)
+def test_against_the_best_fixed_timeout(workload, limit):
+    trace, settings = workload(seed=2), unlimited(26.0)
+    assert replay(trace, settings).energy_s <= limit * best_fixed(trace, settings).energy_s
+
+
+def test_gaps_that_always_end_just_after_the_timeout_do_bounded_harm():
+    policy, gaps_s = Auto(), []
+    for _ in range(600):
+        now = situation(sum(gaps_s))
+        gaps_s.append(policy.choose(now) + 0.1)
+        policy.learn(now, gaps_s[-1])
+    trace, settings = workloads.of_gaps("adversary", gaps_s), unlimited(26.0)
+    spent_s = sum(gaps_s) + len(gaps_s) * (26 - 0.1)
+    assert spent_s <= 2.2 * best_fixed(trace, settings).energy_s  # such gaps cost the break-even rule twice, too
+
+
+def test_a_gap_just_after_the_break_even_time_is_soon_waited_out():
+    timeouts_s = play(Auto(), trials_of([28.0] * 20, floor_s=5.0))
+    assert timeouts_s[0] < 28 < timeouts_s[3:].min()
+
+
+@pytest.mark.parametrize("price_s", [10.0, 26.0, 300.0])
+def test_the_first_timeout_is_near_the_price(price_s):
+    assert price_s / 2 <= Auto().choose(situation(price_s=price_s)) <= price_s
+
+
+def test_the_burst_tells_a_long_gap_from_a_short_one():
+    rng, policy = np.random.default_rng(0), Auto()
+    read, write = Burst(0.1, 8, 0, 64), Burst(0.1, 0, 8, 64)
+    for long in rng.random(200) < 0.5:
+        policy.learn(situation(burst=write if long else read), 1000.0 if long else 15.0)
+    assert policy.choose(situation(burst=write)) == 1
+    assert policy.choose(situation(burst=read)) > 15
+
+
+def test_a_busy_day_does_not_erase_the_night():
+    rng, policy, backup = np.random.default_rng(0), Auto(), Burst(9.0, 500, 0, 90_000)
+    for long in rng.random(300) < 0.2:
+        policy.learn(situation(burst=backup if long else Burst()), 3000.0 if long else 2.0)
+    for _ in range(3 * PERIODS // 2):
+        policy.learn(situation(), 2.0)
+    assert policy.choose(situation(burst=backup)) < 5
+
+
+def test_interleaved_timers_are_told_apart():
+    timers, wakes_s = Timers(), sorted([*range(0, 9000, 300), *range(110, 9000, 710)])
+    for at_s in wakes_s:
+        assert at_s > 600 or timers.next_in_s(at_s) == math.inf
+        timers.woke(at_s, 10.0)
+    assert [timers.next_in_s(now_s) for now_s in (8800, 9100)] == [200, 240]
+
+
+def test_what_is_learned_does_not_depend_on_the_settings():
+    changing, steady = Auto(), Auto()
+    play(changing, wild_trials(300))
+    play(steady, ((situation(now.at_s, now.burst), gap_s) for now, gap_s in wild_trials(300)))
+    assert changing.choose(situation(1e12)) == steady.choose(situation(1e12))
+    assert changing.save() == steady.save()
+
+
+def test_the_last_stops_are_saved_for_long_gaps():
+    policy = Auto()
+    play(policy, trials_of([200.0] * 30))
+    assert policy.choose(situation(6000, left=24, per_day=24)) == 1
+    assert "budget" not in policy.reason()
+    assert policy.choose(situation(6000, left=2, per_day=24)) > 200
+    assert "raised to save the budget" in policy.reason()
+    assert [scarce_price_s(situation(left=left, per_day=24)) for left in (24, 0)] == pytest.approx([26, 1800])
+
+
+def test_a_cost_on_waiting_keeps_a_paused_film_from_stalling():
+    trace = workloads.films(seed=1)
+
+    def stalls_and_nights(wait_cost):
+        stopped_s = trace.gap_s[~np.isnan(replay(trace, PROFILES["desktop"].but(wait_cost=wait_cost)).stop_s)]
+        return np.count_nonzero(stopped_s < 3600), np.count_nonzero(stopped_s > 3600)
+
+    (stalls, nights), (patient_stalls, patient_nights) = stalls_and_nights(0), stalls_and_nights(100)
+    assert patient_stalls <= stalls / 4
+    assert patient_nights == nights == 12
+
+
+def test_the_reason_names_the_timeout_and_the_price():
+    policy = Auto()
+    policy.choose(situation())
+    assert policy.reason() == "nothing is learned yet, so the timeout follows a stop's price of 26 s"
+    play(policy, trials_of([900.0] * 50, floor_s=5.0))
+    assert policy.reason() == "at similar moments, 100% of idle periods that pass 5 s repay a stop's price of 26 s"
+    assert policy.choose(situation(price_s=1e9)) == math.inf
+    assert policy.reason().startswith("no idle period is likely to repay")
+
+
+def test_the_saved_state_stays_small():
+    policy = Auto()
+    play(policy, wild_trials(2 * PERIODS))
+    assert len(json.dumps(policy.save())) < 70_000
+
+
+def test_state_saved_when_auto_was_the_share_learner_opens():
+    share = make_policy("share:priced")
+    play(share, trials_of([3.0, 500.0] * 20))
+    state = {**Controller(PROFILES["laptop"]).save(), "learned": {"auto": share.save()}}
+    controller = Controller()
+    for event in (
+        Checkpoint(0.0, json.loads(json.dumps(state))),
+        Idle(1.0, Burst()),
+        Busy(900.0),
+        Idle(901.0, Burst()),
+    ):
+        controller.tell(event)
+    assert controller.timeout_s == 5
+
+
+def test_it_loads_neither_the_field_nor_random_numbers():
+    code = (
+        "import sys, numpy; before = set(sys.modules);"
+        "from spinwise.learner.policies.registry import make_policy; make_policy('auto');"
+        "print(*set(sys.modules) - before)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "policies.auto" in loaded
+    assert "policies.field" not in loaded
+    assert "numpy.random" not in loaded
