@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from spinwise.daemon.dirs import Dirs
 from spinwise.daemon.linux.discovery import check_is_disk
 from spinwise.daemon.linux.host import LinuxHost
 from spinwise.daemon.service import Options, Service
+from spinwise.daemon.tracing.tracefs import Tracefs
 
 
 @click.command("run")
@@ -35,6 +37,8 @@ def command(disks: tuple[str, ...], config: Path | None, dry_run: bool, dirs: Di
         check_is_disk(disk)
     options = Options(dirs, partial(load_config, config), [os.path.abspath(disk) for disk in disks], flags, dry_run)
     with closing(LinuxHost()) as host:
+        if instance := os.environ.get("SPINWISE_TRACE_INSTANCE"):  # set by the unit, which makes it
+            options = replace(options, tracer=Tracefs(Path(instance), host.alarm))
         service = Service(host, options)
         host.listen(dirs.control)
         service.run()

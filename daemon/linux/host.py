@@ -21,6 +21,7 @@ from spinwise.daemon.host import DiskInfo, Job, Order, Reply, Signal, T
 from spinwise.daemon.linux import discovery, programs, topology
 from spinwise.daemon.linux.control import Listener
 from spinwise.daemon.linux.port import SysfsPort
+from spinwise.daemon.tracing.processes import claim
 from spinwise.learner.settings import Power
 from spinwise.learner.text import printable
 
@@ -40,6 +41,7 @@ class LinuxHost:
         self.boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         self._poller = select.epoll()
         self._listener: Listener | None = None
+        self._alarms: dict[int, Callable[[], None]] = {}
         self._paths: list[str] = []
         self._at_paths: list[tuple[int, int] | None] = []
         self._check_s = -math.inf
@@ -63,6 +65,12 @@ class LinuxHost:
     def listen(self, path: Path) -> None:
         """Once the runtime directory is known to be ours."""
         self._listener = Listener(path, self._poller)
+
+    def alarm(self, fd: int, ring: Callable[[], None]) -> Callable[[], None]:
+        """Ends the wait once when `fd` is readable. Returns what sets it again."""
+        self._alarms[fd] = ring
+        self._poller.register(fd, select.EPOLLIN | select.EPOLLONESHOT)
+        return lambda: self._poller.modify(fd, select.EPOLLIN | select.EPOLLONESHOT)
 
     def close(self) -> None:
         if self._listener is not None:
@@ -95,6 +103,8 @@ class LinuxHost:
                     while self._udev.poll(timeout=0) is not None:
                         pass
                 news.append(Signal.RESCAN)
+            elif fd in self._alarms:
+                self._alarms[fd]()
             elif self._listener is not None:
                 news += self._listener.handle(fd)
         return news
@@ -123,6 +133,7 @@ class LinuxHost:
         job: Job[T] = Job()
 
         def beside_the_loop() -> None:
+            claim(threading.get_native_id())
             job.run(work)
             job.done = True
             with suppress(BlockingIOError):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 
 from spinwise.daemon.host import Reply
+from spinwise.daemon.tracing.processes import claim
 
 LONGEST_RUN_S = 60.0  # a command can queue behind a whole spin-up
 
@@ -26,6 +27,7 @@ def run(command: Sequence[str], at_most_s: float = LONGEST_RUN_S) -> Reply:
         return Reply(None, "", missing=True)
     except OSError as error:
         return Reply(None, f"could not be run: {error.strerror}")
+    claim(process.pid)
     try:
         output, _ = process.communicate(timeout=at_most_s)
     except subprocess.TimeoutExpired:

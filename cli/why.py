@@ -1,0 +1,56 @@
+"""spinwise why"""
+
+from dataclasses import asdict
+
+import click
+
+from spinwise.analysis.blame import words
+from spinwise.analysis.blame.ranking import USUAL_DAYS, Ranking, rank
+from spinwise.cli.options import Number, dirs_options, json_option
+from spinwise.cli.terminal import say, show_json, show_table
+from spinwise.daemon.dirs import Dirs
+from spinwise.daemon.history import read_histories
+from spinwise.daemon.status import read_status
+
+
+@click.command("why")
+@click.option("--disk", metavar="DEV", help="Only this disk.")
+@click.option(
+    "--days", type=Number(0.001), default=USUAL_DAYS, show_default=True, help="How far back in the log to look."
+)
+@json_option
+@dirs_options
+def command(disk: str | None, days: float, as_json: bool, dirs: Dirs) -> None:
+    """Rank the programs that woke each disk, or kept it awake.
+
+    It shows each one's systemd unit, what it did and how often, any regular period, and what the disk would have saved
+    without it. Names are recorded while the service runs under its unit.
+
+    \b
+    Examples:
+      sudo spinwise why
+      sudo spinwise why --disk /dev/sdb --days 1
+    """
+    rankings = [rank(history, days) for history in read_histories(dirs, disk)]
+    status = read_status(dirs)
+    missing = status["not_tracing"] if status["running"] else "the service is not running"
+    if as_json:
+        show_json({"not_tracing": missing, "disks": list(map(asdict, rankings))})
+        return
+    for ranking in rankings:
+        say(ranking.device, "bold")
+        show_ranking(ranking)
+    if not rankings:
+        say(f"Nothing has been logged yet in {dirs.state}.")
+    if missing:
+        say(f"No names are being recorded: {missing}.", "yellow")
+
+
+def show_ranking(ranking: Ranking) -> None:
+    say(words.summary(ranking))
+    if ranking.culprits:
+        say()
+        show_table([*words.TEXT_HEADERS, *(f">{header}" for header in words.FIGURE_HEADERS)], words.rows(ranking))
+    for note in words.notes(ranking):
+        say(note, "dim")
+    say()

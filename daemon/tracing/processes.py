@@ -1,0 +1,59 @@
+"""Who a traced thread is. A short-lived program may be gone by now, and then its name is all there is."""
+
+import re
+import time
+from collections import deque
+from pathlib import Path
+
+from spinwise.daemon.linux.topology import attribute
+from spinwise.daemon.tracing.source import OURSELVES, Who
+
+KERNEL = "kernel"
+LONGEST_UNIT = 120
+OURS_FOR_S = 120.0  # then the number may be somebody else's
+
+# Kernel threads that carry other programs' I/O: writeback, journals, LUKS, md and ZFS.
+_CARRIERS = re.compile(
+    r"kworker/|jbd2/|dmcrypt_write|md\w+_raid|xfsaild|btrfs-trans|f2fs_|z_(rd|wr|null|flush|ioctl)|txg_"
+)
+_ours: deque[tuple[int, float]] = deque(maxlen=64)
+
+
+def claim(thread_id: int) -> None:
+    """For each thread and program that the service starts."""
+    _ours.append((thread_id, time.monotonic()))
+
+
+def identify(proc: Path, thread_id: int, traced_name: str | None) -> Who | None:
+    """None for a carrier, and for a program whose name is lost."""
+    if any(ours == thread_id and time.monotonic() < at_s + OURS_FOR_S for ours, at_s in tuple(_ours)):
+        return OURSELVES
+    folder = proc / str(thread_id)
+    name, cgroups = _name(folder), attribute(folder / "cgroup")
+    family = re.search(r"^Tgid:\s*(\d+).*^PPid:\s*(\d+)", attribute(folder / "status"), re.M | re.S)
+    if name and family and "2" in family.groups():  # kthreadd
+        return None if _CARRIERS.match(name) else Who(name, KERNEL)
+    if name and family and cgroups == attribute(proc / "self/cgroup"):
+        return OURSELVES
+    if name and family and traced_name in (None, name):
+        # A thread may have a name of its own, such as Firefox's "Cache2 I/O".
+        return Who(_name(proc / family[1]) or name, _unit(cgroups))
+    return None if not traced_name or _CARRIERS.match(traced_name) else Who(traced_name)
+
+
+def text(name: bytes) -> str:
+    return name.decode(errors="backslashreplace")
+
+
+def _name(folder: Path) -> str:
+    try:
+        return text((folder / "comm").read_bytes().removesuffix(b"\n"))
+    except OSError:
+        return ""
+
+
+def _unit(cgroups: str) -> str:
+    """The innermost, so that a user's own service is not put down to user@1000.service."""
+    path = re.search(r"^\d+:(?:name=systemd)?:(.*)", cgroups, re.M)
+    units = [part for part in (path[1] if path else "").split("/") if part.endswith((".service", ".scope"))]
+    return units[-1][:LONGEST_UNIT] if units else ""

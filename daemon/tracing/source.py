@@ -1,0 +1,39 @@
+"""What the service needs of a tracer. `tracefs` is the real one, and the simulation has its own."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, Protocol
+
+
+class Who(NamedTuple):
+    program: str
+    unit: str = ""
+
+
+OURSELVES = Who("spinwise", "spinwise.service")
+
+
+class Sighting(NamedTuple):
+    at_s: float  # since boot
+    device: str  # a key from `Layers`
+    kind: str  # "read", "write", "command", or "dirty" for a write that has only reached the cache
+    who: Who | None  # None: a kernel thread that carries other programs' I/O, or a program whose name is lost
+
+
+class Layers(NamedTuple):
+    """The keys under which one disk's use is reported."""
+
+    disk: str
+    tops: frozenset[str] = frozenset()  # the LUKS, LVM and md devices that programs use in its place
+    caches: frozenset[str] = frozenset()  # the page caches that are written back to it
+
+
+class Tracer(Protocol):
+    problem: str  # why it cannot trace
+    ready: bool  # whether `read` may have anything
+    writeback_s: float  # how long the kernel may go on writing after a program has
+
+    def layers(self, device: str) -> Layers: ...
+    def read(self) -> Sequence[Sighting]: ...
+
+    def watch(self, devices: Collection[str], caches: Collection[str]) -> None:
+        """From now on, these and no others. Blocks."""
