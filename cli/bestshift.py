@@ -12,13 +12,14 @@ from spinwise.analysis.bestshift.splits import Progress
 from spinwise.analysis.bestshift.study import MOST_SEGMENTS, SEGMENTS, Entrant, Study, default_timeouts
 from spinwise.analysis.bestshift.variants import LEADER_STARTS, follow_the_leader
 from spinwise.analysis.bestshift.verdict import Verdict
-from spinwise.analysis.report.days import dates_s, display_zone, elapsed_days
+from spinwise.analysis.report.days import display_zone
 from spinwise.cli.options import Flags, Number, dirs_options, json_option, policy_options
 from spinwise.cli.source import Origin, Source, load_source, source_options
 from spinwise.cli.terminal import progress, say, show_json, show_table
 from spinwise.daemon.dirs import Dirs
 from spinwise.learner.energy import SHORTEST_IDLE_S, Floats, candidates, watt_hours
 from spinwise.learner.policies.registry import POLICIES, make_policy
+from spinwise.learner.settings import DAY_S
 from spinwise.learner.text import amount, duration
 
 TERMS = ("cycles_per_day", "min_timeout_s", "wait_cost")  # flags that take a policy off the curves' terms
@@ -163,7 +164,7 @@ def _figures(study: Study, entrant: Entrant) -> dict[str, Any]:
     return {
         **asdict(entrant),
         "watt_hours": [watt_hours(spent_s, span_s, one) for one in candidates(study.settings)],
-        "stops_per_day": entrant.stops / elapsed_days(study.trace) if span_s else 0.0,
+        "stops_per_day": entrant.stops * DAY_S / study.trace.elapsed_s if span_s else 0.0,
     }
 
 
@@ -223,7 +224,7 @@ def _show_curves(verdict: Verdict, variants: dict[str, Floats]) -> None:
 
 def _show_split(study: Study, segments: int, zone: tzinfo | None) -> None:
     firsts, timeouts_s = study.split(segments)
-    wall_s = dates_s(study.trace)
+    wall_s = study.trace.wall_s
 
     def when(first: int) -> str:
         if wall_s is None:

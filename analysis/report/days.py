@@ -14,7 +14,6 @@ from spinwise.learner.settings import DAY_S
 from spinwise.learner.text import duration
 
 MOST_DAYS = 7305  # twenty years
-LATEST_DATE_S = 1e11  # in the year 5138: a larger number is not a date in seconds
 OFFSET_STEP_S = 900.0  # clocks change on a quarter of an hour
 
 
@@ -45,7 +44,7 @@ class Calendar:
                 f"{trace.name}: it spans {duration(trace.span_s)}, and a report covers at most {MOST_DAYS:,}; "
                 "are its times in seconds?"
             )
-        wall_s = dates_s(trace)
+        wall_s = trace.wall_s
         local_s = trace.start_s if wall_s is None else wall_s + _offsets_s(wall_s, zone)
         begin_s, end_s = _watched(trace, local_s)
         reach = np.unique(np.stack([begin_s // DAY_S, np.ceil(end_s / DAY_S)]).astype(np.int64), axis=1)
@@ -77,16 +76,6 @@ class Calendar:
         cost_s = np.histogram(slept_s, edges_s, weights=ledger.asleep_s - ledger.saved_s)[0]
         stops = np.histogram(slept_s[ledger.stopped], edges_s)[0]
         return Totals(watched_s, asleep_s, watched_s - asleep_s + cost_s, stops)
-
-
-def dates_s(trace: Trace) -> Floats | None:
-    """Each idle period's start as Unix time, if the trace's times can be dates."""
-    return None if trace.wall_s is None or np.abs(trace.wall_s).max(initial=0) > LATEST_DATE_S else trace.wall_s
-
-
-def elapsed_days(trace: Trace) -> float:
-    """From first to last. The budget fills, and the years pass, while the service is off too."""
-    return float(trace.end_s.max(initial=trace.span_s)) / DAY_S
 
 
 def display_zone(chosen: tzinfo | None, logged: bool) -> tzinfo | None:

@@ -15,7 +15,7 @@ from spinwise.analysis.bestshift.study import Entrant, Study, default_timeouts
 from spinwise.analysis.bestshift.verdict import Verdict
 from spinwise.analysis.periodic import Rhythm, find_rhythms
 from spinwise.analysis.replay import Run
-from spinwise.analysis.report.days import Calendar, Totals, elapsed_days
+from spinwise.analysis.report.days import Calendar, Totals
 from spinwise.analysis.report.ledger import Ledger
 from spinwise.analysis.trace import Trace, trace_of_periods
 from spinwise.learner.energy import Floats, candidates, watt_hours
@@ -66,7 +66,7 @@ class DiskReport:
 
     @property
     def days(self) -> float:
-        return elapsed_days(self.trace)
+        return self.trace.elapsed_s / DAY_S
 
     @property
     def stops_per_day(self) -> float:
