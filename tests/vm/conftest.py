@@ -5,7 +5,7 @@ import time
 
 import pytest
 from guest import Guest, boot
-from machine import Service
+from installed import Service
 
 INSTALLED = "test -e /usr/bin/spinwise"
 

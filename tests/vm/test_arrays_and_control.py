@@ -4,7 +4,7 @@ import time
 
 import pytest
 from guest import ATA, ATA_B, read_command
-from machine import CLOCK, table
+from installed import CLOCK, table
 
 pytestmark = pytest.mark.vm
 

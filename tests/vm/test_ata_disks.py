@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 from guest import ATA, ATA_B, read_command
-from machine import CLOCK, STATE, TIMEOUT_S, table
+from installed import CLOCK, STATE, TIMEOUT_S, table
 
 pytestmark = pytest.mark.vm
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from guest import ATA
-from machine import CONFIG, STATE, built, table
+from installed import CONFIG, STATE, built, table
 
 pytestmark = pytest.mark.vm
 

@@ -2,7 +2,7 @@
 
 import pytest
 from guest import ATA, PROJECT
-from machine import CONFIG, STATE, built, table
+from installed import CONFIG, STATE, built, table
 
 pytestmark = [pytest.mark.vm, pytest.mark.usefixtures("venv", "bare")]
 

@@ -2,7 +2,7 @@
 
 import pytest
 from guest import SCSI, SPARE, USB, Disk, read_command, wait_for
-from machine import CLOCK, TIMEOUT_S, table
+from installed import CLOCK, TIMEOUT_S, table
 
 pytestmark = pytest.mark.vm
 

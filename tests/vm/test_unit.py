@@ -4,7 +4,7 @@ import re
 
 import pytest
 from guest import ATA, ATA_B, wait_for
-from machine import CLOCK, CONFIG, STATE, TIMEOUT_S, table
+from installed import CLOCK, CONFIG, STATE, TIMEOUT_S, table
 
 pytestmark = pytest.mark.vm
 
