@@ -43,7 +43,7 @@ def cost_of_weeks(weeks):
         rows = (f"{float(at_s) + k * 7 * DAY_S:.6f},{rest}" for k in range(weeks) for at_s, rest in week)
         path.write_text(header + "".join(rows))
         cost = cost_of(SPINWISE, "cache", path, "--size", "4M", "--json")
-    print(f"hplajw_disk0 x {weeks}, the whole command: {cost.cpu_s:.1f} s of CPU, {cost.peak_mb:.0f} MB")
+    print(f"hplajw_disk0 x {weeks}, the whole command: {cost.cpu_s:.1f} s of CPU")
     return cost
 
 

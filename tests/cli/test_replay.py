@@ -94,3 +94,25 @@ def test_an_independent_scorer_agrees(spinwise, shared, tmp_path, name):
         ("clairvoyant",) * 2,
     ):
         assert ours["baselines"][mine]["energy_s"] == pytest.approx(scored[theirs])
+
+
+def test_a_logged_disk_and_its_export_replay_alike(spinwise, machine):
+    used, unused = machine.disk("sda"), machine.disk("sdb")
+    machine.start()
+    for gap_s in (5, 200, 50, 900, 3, 400, 2):
+        machine.use(used, then=gap_s)
+    machine.stop()
+    dirs = ("--state-dir", machine.dirs.state, "--runtime-dir", machine.dirs.runtime)
+    assert "pick one with --disk" in spinwise("replay", *dirs, status=2).stderr
+    assert "no finished idle period" in spinwise("replay", "--disk", unused.info.device, *dirs).stdout
+    logged = [json.loads(line) for line in spinwise("log", "--json", *dirs).stdout.splitlines()]
+    disk = ("--disk", used.info.device, "--json")
+    assert json.loads(spinwise("replay", *disk, *dirs).stdout)["stops"] == sum(row["stopped"] for row in logged) == 3
+    changed = (*disk, "--profile", "laptop", "--policy", "fixed:45")
+    from_log = json.loads(spinwise("replay", *changed, *dirs).stdout)
+    exported = json.loads(
+        spinwise("replay", "-", *changed, input=spinwise("log", "--csv", "--all", *dirs).stdout).stdout
+    )
+    assert (from_log["break_even_s"], from_log["stops"], exported["stops"]) == (26, 4, 4)
+    assert from_log["energy_s"] == pytest.approx(exported["energy_s"])
+    assert "overwrite" in spinwise("replay", *dirs, "--stops", machine.dirs.log, status=2).stderr
