@@ -10,6 +10,7 @@ from spinwise.analysis.report.disk import DiskReport
 from spinwise.cli.options import Flags, Number, dirs_options, policy_options
 from spinwise.cli.source import Origin, Source, load_sources, source_options
 from spinwise.cli.terminal import progress, say, show_table
+from spinwise.cli.why import show_ranking
 from spinwise.daemon.dirs import Dirs
 
 
@@ -83,6 +84,8 @@ def _show_disk(disk: DiskReport, price: words.Price) -> None:
         say(words.about_rhythm(disk, rhythm), "yellow" if words.keeps_awake(disk, rhythm) else "")
     say(f"{words.method(disk)} Money is at {price}.", "dim")
     say()
+    if disk.ranking:
+        show_ranking(disk.ranking)
 
 
 def _show_figures(figures: list[words.Figure]) -> None:

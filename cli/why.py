@@ -7,10 +7,12 @@ import click
 from spinwise.analysis.blame import words
 from spinwise.analysis.blame.ranking import USUAL_DAYS, Ranking, rank
 from spinwise.cli.options import Number, dirs_options, json_option
-from spinwise.cli.terminal import say, show_json, show_table
+from spinwise.cli.terminal import console, say, show_json, show_table
 from spinwise.daemon.dirs import Dirs
 from spinwise.daemon.history import read_histories
 from spinwise.daemon.status import read_status
+
+WIDE_COLUMNS = 110
 
 
 @click.command("why")
@@ -50,7 +52,11 @@ def show_ranking(ranking: Ranking) -> None:
     say(words.summary(ranking))
     if ranking.culprits:
         say()
-        show_table([*words.TEXT_HEADERS, *(f">{header}" for header in words.FIGURE_HEADERS)], words.rows(ranking))
+        headers, rows = [*words.TEXT_HEADERS, *(f">{header}" for header in words.FIGURE_HEADERS)], words.rows(ranking)
+        if console().width < WIDE_COLUMNS:  # each unit goes under its program
+            headers = ["program and unit", *headers[2:]]
+            rows = [row for name, unit, *rest in rows for row in ([name, *rest], [f"  {unit}"]) if row[0].strip()]
+        show_table(headers, rows)
     for note in words.notes(ranking):
         say(note, "dim")
     say()

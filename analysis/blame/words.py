@@ -7,10 +7,10 @@ from spinwise.learner.text import amount, duration, printable
 MOST_ROWS = 12
 MOST_UNITS = 2
 TEXT_HEADERS = ("program", "unit", "does")
-FIGURE_HEADERS = ("woke it", "kept it awake", "every", "Wh saved without it", "stops without it")
+FIGURE_HEADERS = ("woke it", "kept awake", "every", "Wh saved", "stops")
 METHOD = (
-    "The last two columns are estimates for this whole time, from replaying the log without the bursts that were "
-    "that program's alone."
+    "The last two columns estimate what would have changed in that time without the program, by replaying the log "
+    "without the bursts that were its alone."
 )
 
 

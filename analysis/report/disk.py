@@ -13,6 +13,7 @@ from spinwise.analysis.baselines import ten_minutes
 from spinwise.analysis.bestshift.splits import Progress
 from spinwise.analysis.bestshift.study import Entrant, Study, default_timeouts
 from spinwise.analysis.bestshift.verdict import Verdict
+from spinwise.analysis.blame.ranking import Ranking, rank
 from spinwise.analysis.periodic import Rhythm, find_rhythms
 from spinwise.analysis.replay import Run
 from spinwise.analysis.report.days import Calendar, Totals
@@ -120,6 +121,11 @@ class DiskReport:
         """Their shares are of the time that was watched: no job runs while a laptop is suspended."""
         found = find_rhythms(self.finished.end_s)
         return [replace(one, share=min(one.share / self.watched_share, 1.0)) for one in found]
+
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        """None unless the log names a program."""
+        return rank(self.history) if self.history and any(period.causes for period in self.history.periods) else None
 
     def bestshift(self, progress: Progress) -> tuple[Verdict, list[Entrant]]:
         trace = _latest(self.finished, MOST_TRIALS)

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from spinwise.analysis.bestshift.plot import draw_held_out, draw_hindsight
 from spinwise.analysis.bestshift.splits import Progress, part, quietly
+from spinwise.analysis.blame import words as blame
 from spinwise.analysis.plots import inline_svg
 from spinwise.analysis.report import charts, words
 from spinwise.analysis.report.disk import DiskReport
@@ -50,6 +51,7 @@ def write_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.globals["blame"] = blame
     page = templates.get_template("page.html").render(
         disks=disks, price=price, note=note, words=words, charts=_charts, shifts=shifts, inline_svg=inline_svg
     )
