@@ -1,6 +1,5 @@
 """What the benchmarks share. Each prints its figures, and exits with 1 if one misses its target."""
 
-import os
 import subprocess
 import sys
 import time
@@ -18,13 +17,19 @@ class Cost:
     peak_mb: float
 
 
+# A child's peak memory starts at its parent's, so the command is started by a small process of its own.
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+"""
+
+
 def cost_of(*command: object) -> Cost:
     began_s = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed")
-    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - began_s, usage.ru_maxrss * 1024 / 1e6)
+    cpu_s, peak_mb = map(float, subprocess.check_output([sys.executable, "-c", _MEASURE, *map(str, command)]).split())
+    return Cost(cpu_s, time.perf_counter() - began_s, peak_mb)
 
 
 class Targets:

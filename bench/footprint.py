@@ -64,7 +64,8 @@ def main() -> None:
                     rig.touch(device)
 
         share, ratio, _ = measure(service, bare.pid, now_and_then)
-        print(f"a request to each disk every {REQUEST_EVERY_S} s: CPU {ratio:.2f} of the bare loop's ({share:.3%})")
+        case = f"a request to each disk every {REQUEST_EVERY_S} s"
+        targets.at_most(f"{case}: CPU against the bare loop ({share:.3%} of a core)", ratio, 3)
 
         load = subprocess.Popen(["sh", "-c", SATURATE, "sh", *rig.devices])
         try:
@@ -72,12 +73,12 @@ def main() -> None:
         finally:
             load.kill()
             load.wait()
-        print(f"saturating reads: CPU {ratio:.2f} of the bare loop's ({share:.3%})")
+        targets.at_most(f"saturating reads: CPU against the bare loop ({share:.3%} of a core)", ratio, 3)
 
         time.sleep(60)  # until the disks are stopped
         share, ratio, wakeups = measure(service, bare.pid, lambda second: None)
         targets.at_most(f"idle: CPU against the bare loop ({share:.3%} of a core)", ratio, 3)
-        targets.at_most("idle: wake-ups a second", round(wakeups, 1), 1)
+        targets.at_most("idle: wake-ups a second", wakeups, 1)
         targets.at_most("peak resident MB", field(service, "VmHWM") * 1024 / 1e6, 55)
     targets.finish()
 

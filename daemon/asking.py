@@ -1,23 +1,30 @@
 """Finding out whether a disk spins and what it is, without waking it."""
 
+import math
+
 from spinwise.daemon import helpers
 from spinwise.daemon.drive import Drive
 from spinwise.daemon.helpers import Smart, State
-from spinwise.daemon.host import Steps
+from spinwise.daemon.host import Steps, Task
 
-ASK_EVERY_S = 300.0  # while it sleeps: not every wake moves a counter
+# Not every wake moves a counter, so a sleeping disk is asked now and then: less often the longer it has slept.
+ASK_AFTER_S, ASK_AT_LEAST_EVERY_S = 300.0, 3600.0
+# A disk that may have been woken, and cannot be asked, is taken to spin after this long. Sooner would spend the
+# budget on a sleeping disk each time that a monitor looks at it. That is only if it gets no self-test check, which
+# would wake it if it sleeps. Otherwise it is left alone until its next request.
+DOUBT_S = 7200.0
 EXAMINE_EVERY_S = 3600.0  # until the answers are in
 SLOW_ANSWER_S = 2.0
 
 
 def ask(drive: Drive) -> Steps[State]:
     """What the disk says. Only "spinning" proves anything, unless the disk is known to be truthful."""
+    drive.asked_s = drive.context.now_s()
     if not drive.reachable:
         return State.UNKNOWN
     was_stopped = not drive.spinning
     reply = yield from drive.context.run(helpers.state_command(drive.info.device))
     drive.others_sent_commands()  # that one was ours
-    drive.ask_again_s = drive.context.now_s() + ASK_EVERY_S
     state = helpers.read_state(reply)
     if state is State.SPINNING:
         drive.traits.truthful = True
@@ -56,11 +63,29 @@ def examine(drive: Drive) -> Steps[None]:
         drive.traits.truthful = False
     yield from _identify(drive)
     if drive.traits.truthful and (drive.traits.identified or not gets_smart(drive)):
-        drive.examine_s = float("inf")
+        drive.examine_s = math.inf
     drive.journal.note(now_s)
 
 
-def check_asleep(drive: Drive, known_asleep_s: float) -> Steps[None]:
+def review(drive: Drive, now_s: float) -> bool:
+    """Called every few seconds. Returns whether a stopped disk needs attention."""
+    if drive.task.running:
+        return False
+    reviewed_s, drive.reviewed_s = drive.reviewed_s, now_s
+    if drive.spinning:
+        return False
+    drive.prodded |= drive.others_sent_commands()
+    pause_s = min(max(drive.asked_s - drive.asleep_from_s, ASK_AFTER_S), ASK_AT_LEAST_EVERY_S)
+    if now_s >= drive.doubt_s + DOUBT_S and not gets_smart(drive):
+        drive.woke = True
+    elif drive.prodded:
+        drive.task = Task(_check_asleep(drive, reviewed_s))
+    elif now_s >= drive.asked_s + pause_s and drive.worth_asking and drive.doubt_s == math.inf:
+        drive.task = Task(_check_asleep(drive, drive.asked_s))
+    return drive.woke or drive.task.running
+
+
+def _check_asleep(drive: Drive, known_asleep_s: float) -> Steps[None]:
     """Notices a wake that no request explains."""
     prodded, drive.prodded = drive.prodded, False
     state = (yield from ask(drive)) if drive.worth_asking else State.UNKNOWN

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from spinwise.daemon.host import Host, Reply, Steps
 from spinwise.daemon.log.store import Store
 
+# A little over a second, so that with the odd wake-up for a command the service still averages under one a second.
+POLL_S = 1.05
+
 
 @dataclass
 class Context:

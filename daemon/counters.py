@@ -1,5 +1,6 @@
 """A disk's `stat` file, and what a change in it means."""
 
+import operator
 from typing import NamedTuple, Self
 
 
@@ -20,11 +21,11 @@ class Counters(NamedTuple):
 
     def since(self, before: "Counters") -> "Counters":
         """The change, with the requests now in flight. Some counters are 32 bits wide, and wrap."""
-        change = (now - then if now >= then else (now - then) % 2**32 for now, then in zip(self, before, strict=True))
-        return Counters(*change)._replace(in_flight=self.in_flight)
+        change = [*map(operator.sub, self[:-1], before), self.in_flight]
+        return Counters._make(change if min(change) >= 0 else [n if n >= 0 else n % 2**32 for n in change])
 
     def plus(self, more: "Counters") -> "Counters":
-        return Counters(*map(sum, zip(self, more, strict=True)))
+        return Counters._make(map(operator.add, self, more))
 
     @property
     def completed(self) -> int:
@@ -36,7 +37,7 @@ class Counters(NamedTuple):
 
     @property
     def moved(self) -> bool:
-        return bool(self.completed or self.sectors or self.in_flight)
+        return bool(self.reads or self.writes or self.in_flight or self.sectors)
 
     @property
     def only_tiny_reads(self) -> bool:

@@ -28,7 +28,8 @@ class Drive:
         self.problem = ""
         self.task = Task()  # one thing at a time is asked of a disk
         self.greeted = False
-        self.examine_s = self.retry_s = self.ask_again_s = -math.inf
+        self.examine_s = self.retry_s = self.asked_s = -math.inf
+        self.reviewed_s = context.now_s()
         self.doubt_s = math.inf  # since when it may have been spinning, with no way to find out
         self.prodded = False  # somebody sent it a command while it was stopped
         self.woke = False  # it turned out to spin, with no request to explain it

@@ -118,8 +118,8 @@ class Roster:
                 self._dissolve(group, looked_s, Ending.EXIT)
         for name, drives in wanted:
             if kept := next((group for group in self.groups if group.drives == drives), None):
-                kept.name, kept.changed = name, True
-                kept.configure(self._context.now_s(), always=reload)
+                kept.name, kept.needs_turn = name, True
+                kept.timeline.configure(self._context.now_s(), always=reload)
             else:
                 self.groups.append(Group(self._context, name, drives, self._save))
                 for drive in drives:

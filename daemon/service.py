@@ -10,7 +10,7 @@ from typing import Any
 
 from spinwise.daemon import status
 from spinwise.daemon.config import Config
-from spinwise.daemon.context import Context
+from spinwise.daemon.context import POLL_S, Context
 from spinwise.daemon.dirs import Dirs
 from spinwise.daemon.group import Group
 from spinwise.daemon.host import Host, Order, Signal, Steps, Task
@@ -22,7 +22,6 @@ from spinwise.daemon.tracing.witness import Witness
 from spinwise.learner.errors import BadInput
 from spinwise.learner.records import Ending
 
-POLL_S = 1.0
 ARRAY_POLL_S = 0.5  # while an array sleeps, so that the rest start within a second of the first
 REVIEW_EVERY_S = 10.0
 LONGEST_EXIT_WAIT_S = 3.0  # for a stop that is under way
@@ -107,7 +106,7 @@ class Service:
                 if group.needs_turn or now_s >= group.deadline_s or any(d.port.stat() != d.stat for d in group.drives):
                     self._witness.follow(group)
                     group.step(now_s, self._looked_s)
-                    self._changed |= group.changed
+                    self._changed |= group.timeline.changed
             except OSError:  # the disk has gone
                 self._context.replan, group.deadline_s = True, math.inf
         self._looked_s = now_s
@@ -200,10 +199,10 @@ class Service:
         roster, known = self._roster, self._described
         if roster.groups or not self._exiting:
             self._described = {
-                g: status.describe(g) if g.changed or g not in known else known[g] for g in roster.groups
+                g: status.describe(g) if g.timeline.changed or g not in known else known[g] for g in roster.groups
             }
         for group in roster.groups:
-            group.changed = False
+            group.timeline.changed = False
         service = {
             "running": self.running,
             "pid": os.getpid(),

@@ -24,7 +24,7 @@ class NotStopped:
     refund: bool = True  # no disk can have stopped
 
 
-_IN_USE = NotStopped("it is in use", 0.0)
+_IN_USE = NotStopped("it is in use", 1.0)
 
 
 def stop(

@@ -48,7 +48,7 @@ class Machine:
 
     def wait(self, seconds):
         end_s = self.now_s + seconds
-        self.host.at(end_s, lambda: None)
+        self.host.at(end_s, self.host.ring)
         while self.now_s < end_s:
             self.service.turn()
 

@@ -115,6 +115,10 @@ class SimulatedHost:
         for disk in self.plugged.values():
             disk.spinning = True
 
+    def ring(self) -> None:
+        """Ends the service's wait."""
+        self._rung = True
+
     def pass_time(self, until_s: float) -> None:
         """Stops early if something would end the service's wait."""
         while self._agenda and self._agenda[0][0] <= until_s and not (self.news or self._rung):
