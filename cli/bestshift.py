@@ -14,7 +14,7 @@ from spinwise.analysis.bestshift.variants import LEADER_STARTS, follow_the_leade
 from spinwise.analysis.bestshift.verdict import Verdict
 from spinwise.analysis.report.days import display_zone
 from spinwise.cli.options import Flags, Number, dirs_options, json_option, policy_options
-from spinwise.cli.source import Origin, Source, load_source, source_options
+from spinwise.cli.source import Origin, Source, load_source, plot_option, source_options
 from spinwise.cli.terminal import progress, say, show_json, show_table
 from spinwise.daemon.dirs import Dirs
 from spinwise.learner.energy import SHORTEST_IDLE_S, Floats, candidates, watt_hours
@@ -28,12 +28,6 @@ SHOWN_SEGMENTS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
 
 def _timeouts(ctx: click.Context, param: click.Parameter, text: str | None) -> Floats | None:
     return None if text is None else np.array([Number().convert(word, param, ctx) for word in text.split(",")])
-
-
-def _picture(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
-    if path and path.suffix.lower() not in (".svg", ".png"):
-        raise click.BadParameter("the name must end in .svg or .png")
-    return path
 
 
 @click.command("bestshift")
@@ -66,12 +60,7 @@ def _picture(ctx: click.Context, param: click.Parameter, path: Path | None) -> P
 )
 @click.option("--also", metavar="POLICY", multiple=True, help="A further policy to judge. It may be repeated.")
 @click.option("--curves-only", is_flag=True, help="Judge no policy.")
-@click.option(
-    "--plot",
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    callback=_picture,
-    help="Draw the curves in this SVG or PNG file.",
-)
+@plot_option
 @json_option
 @policy_options("all")
 @dirs_options

@@ -5,7 +5,6 @@ from typing import Any
 
 from spinwise.analysis.baselines import baselines
 from spinwise.analysis.replay import Run
-from spinwise.analysis.trace import Trace
 from spinwise.cli.terminal import say, show_table
 from spinwise.learner.energy import SHORTEST_IDLE_S, candidates, watt_hours
 from spinwise.learner.settings import DAY_S, Settings
@@ -65,7 +64,7 @@ def show_comparison(runs: list[Run], settings: Settings) -> None:
         + [[labels.get(name, run.label), *energy_cells(run, settings)] for name, run in others.items()],
     )
     say()
-    for note in _notes(trace, settings):
+    for note in _notes(runs[0], settings):
         say(note)
 
 
@@ -87,7 +86,8 @@ def energy_cells(run: Run, settings: Settings) -> list[str]:
     ]
 
 
-def _notes(trace: Trace, settings: Settings) -> list[str]:
+def _notes(run: Run, settings: Settings) -> list[str]:
+    trace = run.trace
     notes = [
         "Watt-hours are an estimate from the profile, not a meter reading.",
         "Above standby: the energy that stopping can affect, against never stopping.",
@@ -97,6 +97,8 @@ def _notes(trace: Trace, settings: Settings) -> list[str]:
         notes.append("The disk's size is unknown, so watt-hours range from a 2.5-inch to a 3.5-inch disk.")
     if trace.elapsed_s < DAY_S:
         notes.append(f"Stops a day are scaled up from {duration(trace.elapsed_s)}, which began with a full budget.")
+    elif settings.cycles_per_day and run.stops * DAY_S > settings.cycles_per_day * trace.elapsed_s:
+        notes.append("Stops a day pass the budget because it starts full, with one day's worth to spare.")
     if trace.shortest_known_s > SHORTEST_IDLE_S:
         notes.append(
             f"This file hides gaps under {duration(trace.shortest_known_s)}. They count as busy time, "
