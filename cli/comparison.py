@@ -54,6 +54,8 @@ def show_comparison(runs: list[Run], settings: Settings) -> None:
         return
     others = baselines(trace, settings)
     best_s = _timeout_s(others["best_fixed"])
+    if any(run.label == "never" for run in runs):
+        del others["never"]
     labels = {"best_fixed": f"best fixed ({duration(best_s)})"}
     say(f"{trace.name}: {len(trace.start_s):,} idle periods in {duration(trace.span_s)}", "bold")
     say(describe(settings.but(min_timeout_s=max(settings.min_timeout_s, trace.shortest_known_s))))
