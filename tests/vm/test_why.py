@@ -1,0 +1,166 @@
+"""Who woke the disk, from the real kernel's trace events under the shipped unit."""
+
+import json
+
+import pytest
+from guest import ATA, ATA_B, read_command, wait_for
+from installed import RUNTIME, table
+
+pytestmark = pytest.mark.vm
+
+INSTANCE = "/sys/kernel/tracing/instances/spinwise"
+PARTITION = f"{ATA.path}-part1"
+MKFS = "mkfs.ext4 -q -E lazy_itable_init=0,lazy_journal_init=0"
+LUKS = f"""echo secret > /run/key
+    cryptsetup luksFormat -q --pbkdf pbkdf2 --pbkdf-force-iterations 1000 {PARTITION} /run/key
+    cryptsetup open --key-file /run/key {PARTITION} vault"""
+# What makes each stack, the device at its top, and what takes it down.
+STACKS = {
+    "a partition": ("true", PARTITION, "true"),
+    "LUKS": (LUKS, "/dev/mapper/vault", "cryptsetup close vault"),
+    "LVM on LUKS": (
+        f"{LUKS}; vgcreate -q pool /dev/mapper/vault; lvcreate -qy -n data -L 64M pool",
+        "/dev/pool/data",
+        "vgchange -an pool; cryptsetup close vault",
+    ),
+    "md": (
+        f"mdadm --create /dev/md0 --run --force --level 1 --raid-devices 1 {PARTITION}",
+        "/dev/md0",
+        "mdadm --stop /dev/md0",
+    ),
+}
+# QEMU's disks always say that they spin. This one says "standby" once after each stop, as if woken soon after.
+HDPARM = """#!/bin/sh
+[ "$1" = -y ] && : > /tmp/stopped
+if [ "$1" = -C ] && [ -s /tmp/stopped ] || [ "$1" = -y ] || [ ! -e /tmp/stopped ]; then exec /sbin/hdparm "$@"; fi
+echo asked > /tmp/stopped; echo " drive state is:  standby"
+"""
+
+
+def ranking(guest, disk=ATA):
+    [found] = json.loads(guest.run(f"spinwise why --json --disk {disk.path}"))["disks"]
+    return {culprit["program"]: culprit for culprit in found["culprits"]}
+
+
+def wakes(guest):
+    """From the service's newest rows, since a command takes seconds to start here."""
+    rows = map(json.loads, guest.run(f"grep '^.\"disks' {RUNTIME}/spool/rows.jsonl").splitlines())
+    return json.loads(list(rows)[-1][-1])["wakes"]
+
+
+def run_as(guest, name, program, arguments):
+    """Under a name and in a unit of its own."""
+    guest.run(f"cp $(type -P {program}) /tmp/{name}")
+    guest.run(f"systemd-run --quiet --wait --collect --unit {name} /tmp/{name} {arguments}")
+
+
+def wake_with(guest, service, name, program, arguments):
+    service.wait_for_status(ATA, "state", "standby")
+    before = sum(wakes(guest).values())
+    run_as(guest, name, program, arguments)
+    wait_for(lambda: sum(wakes(guest).values()) > before, f"{name} to wake the disk")
+
+
+@pytest.fixture(params=STACKS)
+def mounted(request, guest, service, undo):
+    make, top, take_down = STACKS[request.param]
+    guest.run(f"echo , | sfdisk -q {ATA.path}; udevadm settle; {make}; udevadm settle")
+    undo(f"udevadm settle; {take_down}; wipefs -aq {PARTITION}; wipefs -aq {ATA.path}; udevadm settle")
+    guest.run(f"""{MKFS} {top}; mount -o noatime {top} /mnt; head -c 1M /dev/urandom > /mnt/old
+        umount /mnt; mount -o noatime {top} /mnt; ls -l /mnt; : > /mnt/new; sync; udevadm settle""")
+    undo("umount /mnt")
+
+
+def test_each_kind_of_use_is_put_down_to_its_program(guest, service, mounted):
+    service.start(table(ATA))
+    guest.read(ATA)
+    wake_with(guest, service, "direct-reader", "dd", "if=/mnt/old of=/dev/null bs=4k count=1 iflag=direct")
+    wake_with(guest, service, "cache-misser", "cksum", "/mnt/old")
+    service.wait_for_status(ATA, "state", "standby")
+    run_as(guest, "smart-poller", "smartctl", f"-q silent -i {ATA.path}")
+    # It has long ended when jbd2 writes for it.
+    wake_with(guest, service, "buffered-writer", "dd", "if=/dev/zero of=/mnt/new bs=4k count=1 conv=notrunc")
+
+    found = ranking(guest)
+    seen = {program: (culprit["kinds"], culprit["wakes"] > 0) for program, culprit in found.items() if culprit["named"]}
+    seen.pop("dd", None)  # the first read, if the service had found the disk idle before it
+    assert "write" in seen.pop("buffered-writer")[0]
+    assert found["buffered-writer"]["wakes"] >= 1
+    assert seen == {
+        "direct-reader": (["read"], True),
+        "cache-misser": (["read"], True),
+        "smart-poller": (["command"], False),
+    }
+    assert found["smart-poller"]["polls"] == 1
+    assert "unknown" not in wakes(guest)
+
+
+def test_a_smart_query_that_wakes_the_disk_is_named_and_the_services_own_are_not(guest, service, undo):
+    guest.run("install /dev/stdin /usr/local/sbin/hdparm", stdin=HDPARM.encode())
+    undo("rm /usr/local/sbin/hdparm")
+    service.start(table(ATA, verify=True))
+    guest.read(ATA)
+    wake_with(guest, service, "smart-poller", "smartctl", f"-q silent -i {ATA.path}")
+    found = ranking(guest)
+    assert (found["smart-poller"]["wakes"], found["smart-poller"]["kinds"]) == (1, ["command"])
+    assert found.keys().isdisjoint({"hdparm", "smartctl", "spinwise"})
+
+
+def test_a_program_that_waits_for_the_spin_up_is_named_with_its_unit_and_a_hostile_name_stays_text(guest, service):
+    service.start(table(ATA))
+    service.see_stop(ATA)
+    with guest.slow_start(ATA, 3):
+        wake_with(guest, service, "backup", "dd", f"if={ATA.path} of=/dev/null bs=4k count=1 iflag=direct")
+    service.wait_for_status(ATA, "state", "standby")
+    guest.run(rf"""name=$'\e[2J\n<b>"\xff'; cp /bin/dd "/tmp/$name"; "/tmp/$name" {read_command(ATA.path)[3:]}""")
+    wait_for(lambda: len(wakes(guest).keys() - {"dd"}) == 2, "the second wake")
+    found = ranking(guest)
+    assert found["backup"]["units"] == ["backup.service"]
+    assert found['\x1b[2J\n<b>"\\xff']["wakes"] == 1
+    assert r'\x1b[2J\n<b>"\xff' in guest.run("spinwise why")
+    assert 'program="backup"} 1.0' in guest.run("spinwise metrics")
+    assert "backup" not in guest.run("runuser -u alice -- spinwise metrics; runuser -u alice -- spinwise status --json")
+    assert "group" in guest.run("runuser -u alice -- spinwise why", status=2)
+
+
+def test_a_disk_under_heavy_io_is_not_traced_until_it_is_idle_again(guest, service, undo):
+    def traced(disk):
+        major, minor = map(int, guest.run(f"cat /sys/block/{guest.name_of(disk)}/dev").split(":"))
+        return guest.succeeds(f"grep -w {major << 20 | minor} {INSTANCE}/events/block/block_bio_queue/filter")
+
+    service.start(table(ATA), table(ATA_B))
+    wait_for(lambda: traced(ATA), "tracing to begin")
+    service.see_stop(ATA)
+    guest.run(f"systemd-run --unit flood sh -c 'while :; do {read_command(ATA.path)} count=50000; done'")
+    undo("systemctl stop flood || true")
+    wait_for(lambda: not traced(ATA), "tracing to pause")
+    assert traced(ATA_B)
+    guest.run("systemctl stop flood")
+    wake_with(guest, service, "afterwards", "dd", f"if={ATA.path} of=/dev/null bs=4k count=1 iflag=direct")
+    assert wakes(guest)["afterwards"] == 1
+
+
+def test_the_service_owns_no_more_of_tracefs_than_it_needs_and_leaves_nothing_behind(guest, service):
+    service.start(table(ATA))
+    owned = guest.run("find /sys/kernel/tracing -type f -user spinwise").split()
+    assert len(owned) == 9
+    assert {path.rpartition("/")[2] for path in owned} == {"filter", "enable", "trace_pipe"}
+    assert all(path.startswith(INSTANCE) for path in owned)
+
+    wait_for(lambda: guest.run(f"cat {INSTANCE}/set_event"), "tracing to begin")
+    service.configure("trace = false\n", table(ATA))
+    guest.run("systemctl reload spinwise")
+    wait_for(lambda: not guest.run(f"cat {INSTANCE}/set_event"), "tracing to end")
+    assert "trace = false" in guest.run("spinwise why")
+    guest.run(f"systemctl stop spinwise; test ! -e {INSTANCE}")
+
+
+def test_without_tracefs_the_disk_is_still_stopped_and_why_says_what_is_missing(guest, service, undo):
+    guest.run("systemctl stop sys-kernel-tracing.mount")
+    undo("systemctl start sys-kernel-tracing.mount")
+    service.start(table(ATA))
+    service.see_stop(ATA)
+    guest.read(ATA)
+    service.wait_for_log(ATA)
+    assert "tracefs mounted at /sys/kernel/tracing" in guest.run("spinwise why")
+    assert list(ranking(guest)) == ["unknown"]
