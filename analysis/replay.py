@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from spinwise.analysis.trace import Trace, first_request_s, trace_of_periods
-from spinwise.learner.controller import Controller
+from spinwise.learner.controller import Controller, Phase
 from spinwise.learner.energy import Floats
 from spinwise.learner.events import Burst, Busy, Checkpoint, Configure, Cut, Event, Failed, Hold, Idle, Quiet
 from spinwise.learner.records import History, Outcome, Period
@@ -50,9 +50,11 @@ def replay(trace: Trace, settings: Settings) -> Run:
 def replay_log(history: History, change: Callable[[Settings], Settings] | None = None) -> Run:
     """A disk's finished idle periods, as the controller decides them again.
 
-    Without `change` it is told exactly what the service's controller was told. With it, the logged settings are
-    changed, the holds stay, and every stop works.
+    It is told exactly what the service's controller was told, unless `change` alters any logged settings. Then the
+    holds stay, and every stop works.
     """
+    if change and all(change(settings) == settings for settings in _logged_settings(history.events)):
+        change = None
     events = _what_if(history.events, change) if change else iter(history.events)
     controller = Controller()
     decisions = zip(history.periods, _decide(controller, events, exact=change is not None), strict=False)
@@ -82,6 +84,14 @@ def _events(trace: Trace) -> Iterator[Event]:
         yield Busy(float(end_s))
 
 
+def _logged_settings(events: list[Event]) -> Iterator[Settings]:
+    for event in events:
+        if isinstance(event, Configure):
+            yield event.settings
+        elif isinstance(event, Checkpoint):
+            yield Settings(**event.state["settings"])
+
+
 def _what_if(events: list[Event], change: Callable[[Settings], Settings]) -> Iterator[Event]:
     for event in events:
         match event:
@@ -100,13 +110,15 @@ def _decide(controller: Controller, events: Iterator[Event], exact: bool = True)
     If `exact`, a stop is made the moment that it is due. If not, it is made when the events say that the service
     looked, and failing that before the period ends, so that a stop which the service missed would show.
     """
-    stop_s, idle = math.nan, False
+    timeout_s, stop_s, idle = math.inf, math.nan, False
     for event in events:
         if (exact or isinstance(event, Busy)) and (due_s := controller.due_s) < event.at_s:
             controller.tell(Quiet(due_s))
             stop_s = due_s
         if controller.tell(event):
             stop_s = event.at_s
+        if controller.phase is Phase.IDLE:
+            timeout_s = controller.timeout_s
         match event:
             case Idle():
                 stop_s, idle = math.nan, True
@@ -115,8 +127,4 @@ def _decide(controller: Controller, events: Iterator[Event], exact: bool = True)
             case Busy() | Cut() if idle:
                 idle = False
                 # A request is dated between two polls, so it can be earlier than something told at the second.
-                yield (
-                    controller.timeout_s,
-                    stop_s if stop_s <= event.at_s else math.nan,
-                    controller.settings.break_even_s,
-                )
+                yield timeout_s, stop_s if stop_s <= event.at_s else math.nan, controller.settings.break_even_s

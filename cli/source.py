@@ -128,8 +128,8 @@ def load_source(origin: Origin, dirs: Dirs, flags: Flags) -> Source:
 
 
 def _changed(settings: Settings, flags: Flags) -> Settings:
-    if "profile" not in flags:
-        return replace(settings, **flags)
+    if flags.get("profile", settings.profile) == settings.profile:
+        return replace(settings, **flags, size_known=settings.size_known or "profile" in flags)
     kept = {"policy": settings.policy, "power": settings.power, "wait_cost": settings.wait_cost, "seed": settings.seed}
     return make_settings(**{**kept, **flags})
 

@@ -22,7 +22,7 @@ def ask(drive: Drive) -> Steps[State]:
     drive.asked_s = drive.context.now_s()
     if not drive.reachable:
         return State.UNKNOWN
-    was_stopped = not drive.spinning
+    was_stopped = not drive.spinning and drive.greeted
     reply = yield from drive.context.run(helpers.state_command(drive.info.device))
     drive.others_sent_commands()  # that one was ours
     state = helpers.read_state(reply)
@@ -40,14 +40,12 @@ def greet(drive: Drive) -> Steps[None]:
     """A disk may be asleep when it is first seen. If that cannot be found out, it is left alone."""
     # A USB bridge is not asked before it has been seen to answer without waking its disk.
     safe = drive.info.bus != "usb" or (drive.traits.truthful and drive.traits.obeys)
-    if not drive.spinning and drive.worth_asking and safe:
-        state = yield from ask(drive)
-        if drive.spinning:
-            pass  # a request came meanwhile
-        elif state is State.UNKNOWN and drive.info.bus == "loop":
-            drive.state = State.SPINNING  # it gets no command that could wake it
-        else:
-            drive.state = state
+    state = (yield from ask(drive)) if not drive.spinning and drive.worth_asking and safe else State.UNKNOWN
+    # A loop device gets no command that could wake it, so it does no harm to take it as spinning.
+    if state is State.UNKNOWN and (drive.just_started or drive.info.bus == "loop"):
+        state = State.SPINNING
+    if not drive.spinning:  # a request may have come meanwhile
+        drive.state = state
     if drive.state is State.UNKNOWN:
         drive.doubt_s = drive.context.now_s()
     drive.greeted = True

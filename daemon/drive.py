@@ -18,13 +18,14 @@ class Drive:
     plan: Plan  # given before it joins a group
 
     def __init__(self, context: Context, info: DiskInfo, just_started: bool) -> None:
-        """`just_started`: the machine has just booted or the disk was just plugged in, so it spins."""
+        """`just_started`: the machine has just booted or the disk was just plugged in, so it likely spins."""
         self.context = context
         self.port = context.host.open(info)
-        self.stat = self.port.stat()
+        self.stat = self._latest_stat = self.port.stat()  # as last accepted, and as last seen
+        self.just_started = just_started
         self.journal = Journal(context.store, info, context.now_s(), context.say)
         self.traits = self.journal.traits
-        self.state = State.SPINNING if just_started or context.dry_run else State.UNKNOWN
+        self.state = State.SPINNING if context.dry_run else State.UNKNOWN
         self.problem = ""
         self.task = Task()  # one thing at a time is asked of a disk
         self.greeted = False
@@ -79,13 +80,13 @@ class Drive:
 
     def look(self) -> Counters:
         """The change since the last `accept`."""
-        self.stat = self.port.stat()
-        self._latest = Counters.parse(self.stat)
+        self._latest_stat = self.port.stat()
+        self._latest = Counters.parse(self._latest_stat)
         return self._latest.since(self._seen)
 
     def accept(self) -> None:
         """What the last `look` showed is dealt with."""
-        self._seen = self._latest
+        self.stat, self._seen = self._latest_stat, self._latest
         if self._partition_reads is not None:
             self._partition_reads = self.port.partition_reads()
 
@@ -122,6 +123,24 @@ class Drive:
     def start_spinning(self) -> None:
         self.state, self.doubt_s, self.woke, self.prodded = State.SPINNING, math.inf, False, False
 
+    def count_stop(self) -> None:
+        tally = self.journal.tally
+        tally.count_stop(self.context.host.wall_s())
+        tally.last_stop = [self._fingerprint(), self.state, self.asleep_from_s, self._commands]
+        self.journal.note(self.context.now_s())
+
+    @property
+    def slept_through_crash(self) -> bool:
+        """Whether the last service died with this disk stopped, and nothing has touched it since."""
+        period, last_stop = self.journal.period, self.journal.tally.last_stop
+        left_open = not self.greeted and period is not None and period.ended_by is None and period.stopped
+        return left_open and last_stop[:1] == [self._fingerprint()] and not self.context.dry_run
+
+    def sleep_on(self) -> None:
+        _, state, self.asleep_from_s, self._commands = self.journal.tally.last_stop
+        self.state, self.greeted = State(state), True
+        self.reviewed_s = self.asked_s = self.asleep_from_s
+
     def complain(self, problem: str) -> None:
         self.problem = problem
         self.context.say(f"{self.info.device}: {problem}")
@@ -142,6 +161,10 @@ class Drive:
             tally = self.journal.tally
             tally.saved_j = [sum(pair) for pair in zip(tally.saved_j, self.joules_of(period.saved_s), strict=True)]
             self.journal.note(end_s)
+
+    def _fingerprint(self) -> str:
+        host = self.context.host
+        return f"{host.boot_id} {round(host.suspended_s())} {self.info.attachment} {self._seen.completed}"
 
     def _measured(self, stall_s: float) -> None:
         """The first request after a stop has ended, and a long wait proves that the disk had stopped."""

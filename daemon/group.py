@@ -7,11 +7,12 @@ import math
 import time
 from collections.abc import Callable
 
-from spinwise.daemon import asking, stopping, waking
+from spinwise.daemon import asking, waking
 from spinwise.daemon.context import POLL_S, Context
 from spinwise.daemon.drive import Drive
 from spinwise.daemon.helpers import State
 from spinwise.daemon.host import Steps, Task
+from spinwise.daemon.stopping import Stop
 from spinwise.daemon.timeline import Timeline
 from spinwise.learner.controller import Phase
 from spinwise.learner.energy import SHORTEST_IDLE_S
@@ -19,6 +20,7 @@ from spinwise.learner.events import Cap, Failed, Hold, Quiet, Sleep
 from spinwise.learner.records import Ending
 
 LONGEST_WAIT_FOR_QUIET_S = 5.0  # before an order to sleep is refused
+LONGEST_BLIND_S = 5.0  # how long requests may go unlogged while a stop waits for a command
 
 
 class Group:
@@ -30,7 +32,7 @@ class Group:
         self.controller = self.timeline.controller
         self.deadline_s = math.inf  # when the loop must wake for it
         self.needs_turn = True  # even if no counter moves
-        self.requested_s = -math.inf  # when a request was last seen
+        self.requested_s = self.written_s = -math.inf  # when a request, and a write, was last seen
         self.wake_at_once = 1
         self._errands: list[Task] = []
         self._stopping = Task()
@@ -52,10 +54,7 @@ class Group:
     def step(self, now_s: float, previous_s: float) -> None:
         """`previous_s` is the last time that the counters were looked at."""
         between_s = (previous_s + now_s) / 2
-        if self.stopping:
-            if self._moved_s is None and any(drive.look().moved for drive in self.drives):
-                self._moved_s = between_s
-        elif self._watch(between_s) and not self.needs_turn:
+        if not self.stopping and self._watch(between_s) and not self.needs_turn:
             self.deadline_s = self.requested_s + POLL_S  # a long burst comes this way every second, so it is cheap
             return
         self._advance([*(drive.task for drive in self.drives), *self._errands])
@@ -63,12 +62,12 @@ class Group:
         if not self.stopping:
             self._decide(now_s)
         if self.stopping:
-            self._advance([self._stopping])
-            if not self.stopping:
-                self._watch(between_s)
+            self._advance_stop(between_s)
         tasks = [task for task in (self._stopping, *self._errands, *(d.task for d in self.drives)) if task.running]
         idle_s = self.timeline.active_s + POLL_S if self._may_idle() else math.inf
         self.deadline_s = min([self.controller.due_s, idle_s, *(task.due_s for task in tasks)])
+        if self._moved_s is not None and not self._overtaken():
+            self.deadline_s = min(self.deadline_s, self._moved_s + LONGEST_BLIND_S)
         self.needs_turn = bool(tasks)
 
     def review(self, now_s: float, held: bool) -> None:
@@ -87,6 +86,8 @@ class Group:
 
     def cut(self, at_s: float, ending: Ending) -> None:
         """Ends the idle period without learning from it."""
+        if self._moved_s is not None and any(drive.task.running for drive in self.drives):
+            self.timeline.end_idle(self._moved_s, Ending.REQUEST)  # it came while a command hung
         self._stopping, self._moved_s, self.needs_turn = Task(), None, True
         for errand in self._errands:
             errand.cancel()
@@ -132,6 +133,19 @@ class Group:
                 task.advance()
                 self.timeline.changed |= not task.running
 
+    def _advance_stop(self, between_s: float) -> None:
+        """A stop sorts its own I/O from others', so meanwhile the counters' movement is only noted."""
+        self._advance([self._stopping])
+        if not self.stopping:
+            self._watch(between_s)
+        elif not any(drive.look().moved for drive in self.drives):
+            self._moved_s = None
+        elif self._moved_s is None:
+            self._moved_s = between_s
+
+    def _overtaken(self) -> bool:
+        return self._moved_s is not None and self.context.now_s() >= self._moved_s + LONGEST_BLIND_S
+
     def _watch(self, between_s: float) -> bool:
         """Whether there was a request."""
         requested = False
@@ -139,6 +153,8 @@ class Group:
             if drive.is_request(change := drive.look()):
                 requested = True
                 self.requested_s = self.context.now_s()  # after the look, so that no stop can come early
+                if change.write_sectors:
+                    self.written_s = self.requested_s
                 if not drive.spinning or self.controller.phase is not Phase.BUSY:
                     self._first_request(drive, self._moved_s or between_s)
                 self.timeline.extend_burst(self.requested_s, change)
@@ -185,7 +201,8 @@ class Group:
         self._stopping = Task(self._stop(asked=isinstance(event, Sleep)))
 
     def _stop(self, asked: bool) -> Steps[None]:
-        miss = yield from stopping.stop(self.drives, self._save_first, lambda: self.controller.held, asked)
+        stop = Stop(self.drives, asked, lambda: self._save(self), lambda: self.controller.held, self._overtaken)
+        miss = yield from stop.run()
         now_s, budget = self.context.now_s(), self.controller.budget
         self._refusal = miss.why if miss else None
         # The command went out later than its token was taken, and a full bucket must not gain by the delay.
@@ -193,9 +210,3 @@ class Group:
             self.timeline.tell(Cap(now_s, budget.per_day - 1))
         if miss is not None:
             self.timeline.tell(Failed(now_s, miss.retry_in_s, miss.refund))
-
-    def _save_first(self) -> Steps[bool]:
-        saved = yield from self._save(self)
-        if not any(drive.look().moved for drive in self.drives):
-            self._moved_s = None  # it was our own writing
-        return saved

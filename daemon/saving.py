@@ -11,7 +11,7 @@ from spinwise.daemon.host import DiskInfo, Host, Port, Steps
 
 SAVE_EVERY_S = 600.0
 LONGEST_SAVE_S = 10.0  # a state disk that takes longer holds up no other disk
-SETTLE_S = 0.1  # the counters move a moment after a write returns
+SETTLE_S = 0.1  # the counters can move a moment after a write returns
 KEPT_MESSAGES = 200
 
 
@@ -29,17 +29,20 @@ class Saver:
         self._homes: list[Group] = []  # the managed disks under the state directory
         self._foreign: list[Port] = []  # the hard disks under it that are not managed, and may sleep all the same
         self._foreign_stats: list[bytes] = []
-        self._due_s = -math.inf
+        self._echoes = False
+        self._due_s = -math.inf  # until the first save, without which a power cut could return tokens
 
-    def place(self, devices: set[str], groups: Sequence[Group], left_alone: Sequence[DiskInfo]) -> None:
-        self._homes = groups_on(devices, groups)
+    def place(self, devices: set[str], groups: Sequence[Group], left_alone: Sequence[DiskInfo], echoes: bool) -> None:
+        """`echoes`: a write there is followed by more, long after `syncfs`, which would undo a stop just after it."""
+        self._homes, self._echoes = groups_on(devices, groups), echoes
         self.close()
         for disk in left_alone:
             if disk.device in devices and disk.rotational and disk.bus not in ("loop", "other"):
                 with suppress(OSError):
                     self._foreign.append(self._context.host.open(disk))
-        # Other disks are stopped while the log's own sleeps. If the power fails then, their budgets count as spent.
-        exact = [d.journal.disk for d in self._homes[0].drives if len(self._homes) == 1] if self._homes else None
+        # Disks that are stopped with no save before it count as having spent their budgets if the power fails.
+        saved_first = self._homes[0].drives if len(self._homes) == 1 and not echoes else []
+        exact = [drive.journal.disk for drive in saved_first] if self._homes else None
         if self._store.get("exact_budgets") != exact:
             self._store.set("exact_budgets", exact)
             self._due_s = -math.inf
@@ -55,7 +58,8 @@ class Saver:
         if not store.flush():
             return False
         others_rest = any(home.resting for home in self._homes if home is not group)
-        if others_rest or (self._homes and not at_home) or (at_home and not all(d.spinning for d in group.drives)):
+        would_wake = others_rest or not all(drive.spinning for drive in group.drives)
+        if self._homes and (would_wake or not at_home or (self._echoes and self._due_s > -math.inf)):
             return not (at_home and store.saving)
         if (yield from self._context.until(lambda: not store.saving, LONGEST_SAVE_S)):
             self._save()
@@ -64,12 +68,12 @@ class Saver:
             return True
         if store.saving:
             return False
-        yield from self._context.pause(SETTLE_S)
+        # The writes up to here are taken as ours. Anything else is left for the stop's last check to find.
         for drive in group.drives:
-            change = drive.look()
-            if change.reads or change.in_flight:
-                break  # somebody else's, so the stop's last check will find it
-            drive.accept()
+            if drive.look().in_flight:
+                yield from self._context.pause(SETTLE_S / 20)
+            if not ((change := drive.look()).reads or change.in_flight):
+                drive.accept()
         yield from self._context.pause(SETTLE_S)
         return True
 
@@ -94,7 +98,9 @@ class Saver:
 
     def _convenient(self, now_s: float) -> bool:
         if self._homes:
-            return busy_anyway(self._homes, now_s)
+            # Where writes echo, only beside somebody else's, which will echo anyway.
+            hidden = not self._echoes or self._due_s == -math.inf or any(h.written_s >= now_s for h in self._homes)
+            return hidden and busy_anyway(self._homes, now_s)
         before = self._foreign_stats
         with suppress(OSError):
             self._foreign_stats = [port.stat() for port in self._foreign]

@@ -177,7 +177,8 @@ class Service:
         host, roster, dirs = self._host, self._roster, self._options.dirs
         self._context.replan, self._changed, self._review_s = False, True, -math.inf
         roster.update(self._config, self._looked_s, host.devices_under(dirs.runtime), reload)
-        self._saver.place(host.devices_under(dirs.state), roster.groups, [disk for disk, _ in roster.left_alone])
+        left_alone = [disk for disk, _ in roster.left_alone]
+        self._saver.place(host.devices_under(dirs.state), roster.groups, left_alone, host.writes_echo(dirs.state))
         self._witness.place(roster.groups, self._config.trace)
         self._messages.homes = groups_on(host.devices_under_messages(), roster.groups)
         for name in roster.absent:

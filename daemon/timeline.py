@@ -25,7 +25,8 @@ class Timeline:
                 self.tell(Cap(now_s, (now_s - journal.empty_at_s) * (self.controller.budget.per_day or 0.0) / DAY_S))
                 journal.empty_at_s = None
             journal.note(now_s)
-            journal.between_periods(now_s)
+            if self.controller.phase is Phase.BUSY:
+                journal.between_periods(now_s)
 
     def configure(self, now_s: float, always: bool = False) -> None:
         """Takes up the members' plans."""
@@ -36,9 +37,7 @@ class Timeline:
             self.controller.tell(Configure(now_s, each[0]))
             for drive, settings in zip(self._drives, each, strict=True):
                 drive.journal.record(Configure(now_s, settings))  # with its own watts
-                if self.controller.phase is not Phase.BUSY and drive.journal.period:
-                    drive.journal.period.timeout_s = self.controller.timeout_s
-        self.changed = True
+        self._note_timeout()
 
     def tell(self, event: Event) -> None:
         """Any event but those that begin and end an idle period."""
@@ -47,7 +46,7 @@ class Timeline:
             journal.record(event)
             if stop and journal.period is not None:
                 journal.period.end_s = event.at_s  # so far
-        self.changed = True
+        self._note_timeout()
 
     def begin_burst(self, at_s: float) -> None:
         self._burst, self._burst_from_s, self.active_s = Counters(), at_s, at_s
@@ -78,9 +77,23 @@ class Timeline:
         self.begin_burst(at_s)
         self.changed = True
 
+    def _note_timeout(self) -> None:
+        """New settings change a period's timeout, but not once it has led to a stop."""
+        self.changed = True
+        for period in (drive.journal.period for drive in self._drives):
+            if period is not None and self.controller.phase is Phase.IDLE:
+                period.timeout_s = self.controller.timeout_s
+
     def _adopt(self, now_s: float) -> Controller:
         """Carries on from the member with the least budget left, so that none can overspend."""
         journals = [drive.journal for drive in self._drives]
+        one_sleep = len({journal.period and journal.period.start_s for journal in journals}) == 1
+        sleep_on = one_sleep and all(drive.slept_through_crash for drive in self._drives)
+        for drive in self._drives:
+            if sleep_on:
+                drive.sleep_on()
+            else:
+                drive.journal.abandon()
         states = [journal.controller.save() for journal in journals]
         levels = [journal.controller.budget.resized(now_s, None).level for journal in journals]
         state = states[levels.index(min(levels))]

@@ -18,3 +18,10 @@ class Traits:
     rpm: int | None = None
     inches: float | None = None
     rated_cycles: int | None = None
+
+    def took(self, route: str, taken: bool) -> None:
+        """One rejection does not undo a success: it may be a passing error."""
+        if route == "ata":
+            self.takes_ata = taken or bool(self.takes_ata)
+        else:
+            self.takes_scsi = taken or bool(self.takes_scsi)

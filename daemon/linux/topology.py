@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 import pyudev
@@ -43,11 +44,8 @@ def name_of(number: int) -> str | None:
 
 def devices_under(path: Path) -> set[str]:
     """The disks that a write to this path may reach. It need not exist yet."""
-    real = Path(os.path.realpath(path))
-    mounts = [mount for mount in psutil.disk_partitions(all=True) if real.is_relative_to(mount.mountpoint)]
-    if not mounts:
+    if (mount := _mount_of(path)) is None:
         return set()
-    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint))  # of two at one place, the later hides
     if mount.fstype == "zfs":
         pool = pyudev.Context().list_devices(ID_FS_TYPE="zfs_member", subsystem="block")
         names = {d.sys_name for d in pool if d.properties.get("ID_FS_LABEL") == mount.device.partition("/")[0]}
@@ -58,6 +56,22 @@ def devices_under(path: Path) -> set[str]:
             members = {member.name for member in devices.iterdir()}
             names |= members if members & names else set()
     return {f"/dev/{disk}" for name in names if name and (BLOCK / name).exists() for disk in disks_below(name)}
+
+
+def writes_echo(path: Path) -> bool:
+    """Whether a write there is followed by more after `syncfs` has returned.
+
+    XFS covers its log up to a minute later, ZFS frees blocks in later transactions, and md marks its array clean.
+    """
+    mount = _mount_of(path)
+    on_md = any((BLOCK / Path(device).name / "md").is_dir() for device in devices_under(path))
+    return on_md or (mount is not None and mount.fstype in ("xfs", "zfs"))
+
+
+def _mount_of(path: Path) -> Any:
+    real = Path(os.path.realpath(path))
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if real.is_relative_to(mount.mountpoint)]
+    return max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)  # a later one hides an earlier
 
 
 def in_use(names: list[str]) -> bool:

@@ -57,6 +57,13 @@ def write(path: Path, rows: Iterable[Row]) -> None:
             _prune(db, disk, seq - KEPT_SEQS)
 
 
+def check(path: Path) -> None:
+    """Reads the whole file, to find damage in rows that the service itself would never read again."""
+    with _opened(path) as db:
+        if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise Damaged(" ".join(verdict.split()))
+
+
 def set_aside(path: Path) -> Path:
     aside = next(name for n in count(1) if not (name := path.with_name(f"{path.name}.damaged-{n}")).exists())
     path.rename(aside)

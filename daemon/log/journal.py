@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from spinwise.daemon.host import DiskInfo
 from spinwise.daemon.log import rows
@@ -30,6 +31,7 @@ class Tally:
     stops_that_day: int = 0
     saved_j: list[float] = field(default_factory=lambda: [0.0, 0.0])  # the two ends of the estimate
     wakes: dict[str, int] = field(default_factory=dict)  # by program
+    last_stop: list[Any] = field(default_factory=list)  # what it takes to carry a sleep on after a crash
 
     def count_stop(self, wall_s: float) -> None:
         today = day_of(wall_s)
@@ -67,6 +69,7 @@ class Journal:
         except (BadInput, *GARBLED) as error:
             say(f"{info.device}: its saved state is damaged ({error!r}), and its wear budget is taken as spent.")
             self.controller, self.empty_at_s, self._generation = Controller(), now_s, -1
+            self.end(now_s, Ending.EXIT)
         if self.traits.bus != info.bus:
             self.traits = Traits(info.bus)
 
@@ -92,6 +95,13 @@ class Journal:
             self.amend()
             if ending.finishes:
                 self._store.set("history_unsaved", True)
+
+    def abandon(self) -> None:
+        """Ends a period that a crash left open, where the log last knew of it."""
+        if self.period is not None and self.period.ended_by is None:
+            self.controller.tell(Cut(self.period.end_s))
+            self.end(self.period.end_s, Ending.EXIT)
+            self.period = None
 
     def amend(self) -> None:
         """Writes the latest period again."""
@@ -128,7 +138,5 @@ class Journal:
                 self.controller.tell(Sleep(event.at_s))
             if period is not None:
                 self.period, self._period_seqs = period, (seq, of.lines[seq][3])
-        if self.period is not None and self.period.ended_by is None:
-            self.controller.tell(Cut(self.period.end_s))
-            self.end(self.period.end_s, Ending.EXIT)
-        self.period = None
+        if self.period is not None and self.period.ended_by is not None:
+            self.period = None

@@ -166,6 +166,8 @@ class Store:
                 start, news = 0, f"{log} was removed, and begins again."
             rows = list(spool.read(self._spool.path, start, end))
             try:
+                if not start and log.exists():
+                    database.check(log)
                 database.write(log, rows)
             except Damaged as error:
                 news = f"{log} is damaged ({error}). It is set aside as {database.set_aside(log).name}."

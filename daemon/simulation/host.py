@@ -67,6 +67,7 @@ class SimulatedHost:
         self.faults: dict[str, Reply] = {}  # by program or by device: given instead of the true answer
         self.job_s = 0.0  # how long the job that is being started will take
         self.save_s = 0.0
+        self.echo_s: float | None = None  # how long after a sync the state disk is written once more
         self.published = ""
         self.messages: list[str] = []
         self.notified: set[str] = set()
@@ -156,6 +157,9 @@ class SimulatedHost:
     def devices_under(self, path: Path) -> set[str]:
         return self.devices_under_messages() if path == self.dirs.state else set()
 
+    def writes_echo(self, path: Path) -> bool:
+        return self.echo_s is not None
+
     def devices_under_messages(self) -> set[str]:
         return {self.state_disk.info.device} if self.state_disk else set()
 
@@ -178,8 +182,10 @@ class SimulatedHost:
         return reply
 
     def sync(self, path: Path) -> None:
-        if self.state_disk is not None:
-            self.use(self.state_disk, reads=0, writes=1, sectors=0, by="log")
+        if (disk := self.state_disk) is not None:
+            self.use(disk, reads=0, writes=1, sectors=0, by="log")
+            if self.echo_s is not None:
+                self.at(self.time_s + self.echo_s, lambda: self.use(disk, reads=0, writes=1, by="log"))
 
     def publish(self, path: Path, text: str) -> None:
         self.published = text

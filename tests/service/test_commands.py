@@ -47,6 +47,18 @@ def test_the_log_as_csv_replays_to_the_same_stops(spinwise, dirs):
     assert json.loads(from_csv.stdout)["energy_s"] == pytest.approx(json.loads(from_log.stdout)["energy_s"], abs=0.1)
 
 
+def test_flags_that_repeat_the_logged_settings_replay_the_logged_decisions(spinwise, machine):
+    disk = machine.disk(ata="ignores")
+    machine.start(flags={"profile": "laptop", "min_timeout_s": 7.0})
+    for _ in range(3):
+        machine.use(disk, then=500)
+    machine.stop()
+    dirs = ("--state-dir", machine.dirs.state, "--runtime-dir", machine.dirs.runtime)
+    replay = ("replay", "--disk", "sda", "--json", *dirs)
+    assert json.loads(spinwise(*replay, "--profile", "laptop", "--policy", "fixed:60").stdout)["stops"] == 0
+    assert json.loads(spinwise(*replay, "--policy", "fixed:61").stdout)["stops"] == 2
+
+
 def test_names_stay_text_in_status(spinwise, dirs):
     shown = spinwise("status", *dirs).stdout
     assert "\x1b" not in shown

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import stat
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from machine import check_budget, check_replay
@@ -58,6 +59,89 @@ def test_a_request_during_a_slow_save_calls_the_stop_off(machine):
     assert (disk.stops_s, machine.status(disk)["budget_left"]) == ([], 24)
     assert machine.log(disk)[0].idle_s == pytest.approx(63, abs=2)
     check_replay(machine.history(disk))
+
+
+def test_requests_are_logged_while_a_command_hangs(machine):
+    disk = machine.disk()
+    machine.config |= {"policy": "fixed:2", "min_timeout_s": 2, "self_test_check": False}
+    machine.start()
+    machine.use(disk, then=1)
+    machine.host.faults["hdparm"] = HUNG
+    for _ in range(12):
+        machine.use(disk, then=12)
+    machine.use(disk, then=1)
+    machine.stop()
+    assert len(log := machine.log(disk)) == 12
+    assert not any(period.stopped or period.idle_s > 13 for period in log)
+    check_replay(machine.history(disk))
+
+
+def test_a_request_during_a_slow_check_of_the_stop_is_a_wake(machine):
+    disk = machine.disk(spin_up_s=0)
+    machine.start()
+    machine.use(disk, then=1)
+    answer = disk.answer
+    disk.answer = lambda command: replace(answer(command), took_s=4 * ("-C" in command))
+    machine.wait(62)
+    machine.use(disk, then=10)
+    assert (len(disk.stops_s), machine.status(disk)["state"]) == (1, "spinning")
+    assert machine.log(disk)[0].asleep_s < 4
+
+
+@pytest.mark.parametrize("lies", [False, True])
+def test_a_command_that_makes_io_of_its_own_starts_no_loop(machine, lies):
+    disk = machine.disk(always_says_standby=lies, spin_up_s=0)
+    machine.start()
+    machine.use(disk, then=1)
+    answer = disk.answer
+    disk.answer = lambda command: ("-y" in command and disk.request(by="log")) or answer(command)
+    machine.wait(3000)
+    assert (len(disk.stops_s), machine.log(disk)) == (1, [])
+
+
+def test_a_file_system_that_writes_again_after_a_sync_starts_no_loop(machine):
+    disk = machine.disk()
+    machine.host.state_disk, machine.host.echo_s, machine.config["cycles_per_day"] = disk, 40, 3
+    machine.start()
+    for _ in range(2):
+        machine.use(disk, then=3000, reads=0, writes=1)
+    assert ([by for _, by in disk.wakes], len(disk.stops_s)) == (["user"], 2)
+    machine.reboot()
+    machine.start()
+    for _ in range(4):
+        machine.use(disk, then=200)
+    check_budget(disk.stops_s, 3)
+
+
+@pytest.mark.parametrize("touched", [False, True])
+def test_a_sleep_outlasts_a_crash_unless_the_disk_was_used_meanwhile(machine, touched):
+    disk = machine.disk(spin_up_s=0)
+    machine.start()
+    machine.use(disk, then=500)
+    machine.kill()
+    if touched:
+        machine.host.use(disk)
+    machine.start()
+    machine.wait(500)
+    machine.use(disk, then=5)
+    assert [round(period.asleep_s, -1) for period in machine.log(disk)] == [440 if touched else 940]
+    check_replay(machine.history(disk))
+
+
+def test_damage_to_old_rows_is_found_at_the_first_save(machine):
+    disk = machine.disk()
+    machine.start()
+    for _ in range(300):
+        machine.use(disk, then=5)
+    machine.stop()
+    page = machine.dirs.log.read_bytes().index(b"spunrequest") // 4096
+    with machine.dirs.log.open("r+b") as log:
+        log.seek(page * 4096)
+        log.write(b"\xff" * 4096)
+    machine.start()
+    cycle(machine, disk, 2)
+    assert (machine.dirs.state / "log.db.damaged-1").exists()
+    assert machine.log(disk)
 
 
 def test_a_hung_state_disk_delays_a_stop_only_briefly(machine):
@@ -239,7 +323,9 @@ def test_what_was_learned_survives_a_restart_and_other_settings(machine, end):
     taught_s = machine.status(disk)["timeout_s"]
     machine.reload(policy="never", break_even_s=500.0)
     getattr(machine, end)()
-    machine.config, disk.spinning = {"policy": "share"}, True
+    machine.config = {"policy": "share"}
+    machine.host.use(disk)
+    machine.host.pass_time(machine.now_s + 5)
     machine.start()
     machine.wait(5)
     assert machine.status(disk)["timeout_s"] == taught_s < untaught_s

@@ -99,6 +99,14 @@ def test_the_disk_is_already_asleep_when_the_service_starts(machine, facts):
     assert (disk.stops_s, disk.wakes) == ([], [])
 
 
+def test_a_disk_that_is_asleep_just_after_boot_stays_asleep(machine):
+    disk = machine.disk(spinning=False)
+    machine.host.boot()
+    machine.start()
+    machine.wait(600)
+    assert (disk.stops_s, machine.status(disk)["state"]) == ([], "standby")
+
+
 @pytest.mark.parametrize("how", ["slowly", "at once", "afterwards"])
 def test_asking_a_usb_bridge_wakes_its_disk(machine, how):
     disk = machine.disk(bus="usb", asking_wakes=how)
