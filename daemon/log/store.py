@@ -135,6 +135,9 @@ class Store:
             if (newest is None or not log_asleep) and self._dirs.log.exists():
                 rows = self._read(self._dirs.log, lambda path: database.read(path, everything=False))
                 lost |= rows is None
+                if newest is None and rows is not None and not _writable(self._dirs.log):
+                    self._say(f"{self._dirs.log} cannot be written and may lack stops, so the wear budget is spent.")
+                    lost = True
         except OSError as error:
             self._say(f"{self._dirs.log} cannot be read ({error.strerror})")
             lost |= newest is None
@@ -187,3 +190,8 @@ class Store:
                 return
             self._spool.close()
             self._spool, self._compact_bytes = smaller, smaller.size
+
+
+def _writable(path: Path) -> bool:
+    space = os.statvfs(path)
+    return os.access(path, os.W_OK) and (space.f_bavail > 0 or not space.f_blocks)

@@ -83,6 +83,24 @@ def test_with_the_log_on_the_disk_nothing_reaches_it_after_a_stop(rig, spinwise)
     assert (rig.state / "log.db").exists()
 
 
+def test_a_read_only_log_returns_no_token_when_the_runtime_directory_is_lost(rig, spinwise):
+    flags = ("--policy", "fixed:1", "--min-timeout", "1", "--cycles-per-day", "2")
+    rig.put_state_on_the_device()
+    service = rig.start(*flags)
+    until(rig.stops_s)
+    subprocess.run(["mount", "-o", "remount,ro", rig.state.parent], check=True)
+    rig.touch()
+    until(lambda: len(rig.stops_s()) == 2)
+    assert "cannot be written" in spinwise("status", *rig.dirs).stdout
+    service.kill()
+    service.wait()
+    rig.lose_runtime_directory()
+    rig.start(*flags)
+    rig.touch()
+    time.sleep(5)
+    assert len(rig.stops_s()) == 2
+
+
 def test_systemd_is_told_and_sighup_reloads(rig, spinwise):
     def status():
         return json.loads(spinwise("status", "--json", *rig.dirs).stdout)
