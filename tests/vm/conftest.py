@@ -59,5 +59,5 @@ def service(guest, undo):
 
 @pytest.fixture
 def bare(guest):
-    guest.run("dpkg --purge spinwise")
+    guest.run("dpkg --purge spinwise; rm -rf /usr/lib/spinwise")  # the working tree may have added files
     return Service(guest)

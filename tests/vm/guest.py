@@ -192,7 +192,8 @@ def boot():
     with tempfile.TemporaryDirectory(prefix="spinwise-guest-") as name:
         guest = Guest(name)
         # The root disk's changes go to a file in TMPDIR.
-        qemu = subprocess.Popen(_qemu(image, guest.folder), stdin=subprocess.DEVNULL, env=os.environ | {"TMPDIR": name})
+        environment = os.environ | {"TMPDIR": name}
+        qemu = subprocess.Popen(_qemu(image, guest.folder), stdout=subprocess.DEVNULL, env=environment)
         try:
             wait_for(lambda: qemu.poll() is not None or _has_booted(guest.folder / "console"), "the guest to boot")
             assert qemu.poll() is None, "QEMU has ended"
@@ -234,8 +235,8 @@ def _qemu(image, folder):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        exit_status, printed = Guest(sys.argv[1]).attempt(sys.argv[2])
+    if sys.argv[1:]:
+        exit_status, printed = Guest(sys.argv[1]).attempt(" ".join(sys.argv[2:]))
         print(printed, end="")
         sys.exit(exit_status)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())

@@ -20,7 +20,11 @@ def built(pattern):
 
 
 def table(disk, timeout_s=TIMEOUT_S, **keys):
-    """A disk's table for the configuration, with a short timeout. QEMU's disks never say that they have stopped."""
+    """A disk's table for the configuration, with a short timeout.
+
+    QEMU's disks never say that they have stopped, so they are not asked. The service then leaves each alone until
+    its first request.
+    """
     keys = {"manage": True, "policy": f"fixed:{timeout_s}", "min_timeout_s": timeout_s, "verify": False} | keys
     return f'[disk."{disk.path}"]\n' + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
 
@@ -99,4 +103,4 @@ class Service:
         self.see_stop(ATA_C)
 
 
-CLOCK = table(ATA_C, cycles_per_day="unlimited")
+CLOCK = table(ATA_C, cycles_per_day="unlimited", self_test_check=False)

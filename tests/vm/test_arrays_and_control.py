@@ -17,6 +17,8 @@ def test_two_md_members_sleep_together_and_wake_within_a_second_of_each_other(gu
     guest.run(f"mdadm --create /dev/md0 --run --level 0 --raid-devices 2 {paths}; udevadm settle")
     undo(f"mdadm --stop /dev/md0; wipefs -aq {paths}; udevadm settle")
     service.start(*map(table, members))
+    for disk in members:
+        guest.read(disk)
 
     for chunk, (first, second) in enumerate([members, members[::-1]]):
         for disk in members:

@@ -69,7 +69,6 @@ def test_a_monitor_that_polls_smart_does_not_keep_the_disk_spinning(guest, servi
 def test_a_slow_spin_up_is_waited_for_and_measured_and_holds_up_no_other_disk(guest, service):
     service.start(table(ATA), table(ATA_B, self_test_check=False))
     service.see_stop(ATA)
-    guest.wait_for(ATA_B, "stop")
     service.wait_for_status(ATA, "state", "standby")
 
     with guest.slow_start(ATA, stall_s=24):  # the kernel gives up at 30 s

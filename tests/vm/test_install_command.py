@@ -1,7 +1,7 @@
 """`spinwise install` and `spinwise uninstall`, for a copy that pip installed."""
 
 import pytest
-from guest import ATA, PROJECT
+from guest import ATA
 from installed import CONFIG, STATE, built, table
 
 pytestmark = [pytest.mark.vm, pytest.mark.usefixtures("venv", "bare")]
@@ -27,10 +27,12 @@ def venv(running_guest):
     running_guest.run(f"rm -r '{PLACE}'")
 
 
-def test_install_starts_the_same_unit_and_uninstall_undoes_it(guest, bare):
+def test_install_starts_the_same_unit_and_uninstall_undoes_it(guest, bare, undo):
+    undo(f"{SPINWISE} uninstall --purge")
     guest.run(f"umask 077; {SPINWISE} install")
     assert guest.run("systemctl is-enabled spinwise") == "enabled"
-    assert guest.run(f"tail -n +2 {UNIT}") == (PROJECT / "systemd/spinwise.service").read_text().strip()
+    packaged = "dpkg-deb --fsys-tarfile /tmp/spinwise.deb | tar -xO ./lib/systemd/system/spinwise.service"
+    assert guest.run(f"tail -n +2 {UNIT}") == guest.run(packaged)
     assert PLACE in guest.run(f"ps -o args= {bare.show('MainPID')}")
     assert "spinwise uninstall" in guest.run("dpkg --install /tmp/spinwise.deb", status=1)
 

@@ -6,7 +6,8 @@ from installed import CLOCK, TIMEOUT_S, table
 
 pytestmark = pytest.mark.vm
 
-# The guest's kernel plays this one, so it is not in the host's trace. Once stopped, it really fails reads.
+# The guest's kernel plays this one, so its commands are in the kernel's log and not in the host's trace.
+# Once stopped, it really fails reads.
 DEBUG = Disk("scsi_debug", "/dev/disk/by-id/scsi-debug", "", {})
 
 
@@ -30,7 +31,7 @@ def spare(guest):
 @pytest.fixture
 def scsi_debug(guest, undo):
     add_rule(guest, undo, 'KERNEL=="sd?", ATTRS{model}=="scsi_debug*", SYMLINK+="disk/by-id/scsi-debug"')
-    guest.run("modprobe scsi_debug")
+    guest.run("modprobe scsi_debug opts=1")
     undo("udevadm settle; modprobe -r scsi_debug")
     guest.wait_until(f"test -e {DEBUG.path} && udevadm settle")
     return DEBUG
@@ -70,10 +71,11 @@ def test_a_disk_that_would_fail_reads_once_stopped_is_never_stopped(guest, scsi_
 def test_a_disk_that_the_kernel_restarts_is_stopped_and_fails_no_read(guest, scsi_debug, service):
     guest.run(allow_restart(guest, scsi_debug))
     service.start(table(scsi_debug, verify=True))
+    guest.run(f"dmesg --clear; {read_command(scsi_debug.path)}")
+    stop, start = "cmd 1b 00 00 00 00", "cmd 1b 00 00 00 01"
     for _ in range(2):
-        guest.run(read_command(scsi_debug.path))
-        guest.wait_until(f"{{ sg_requests -s {scsi_debug.path} || true; }} | grep -i 'not ready'")
-    guest.run(read_command(scsi_debug.path))
+        guest.wait_until(f"dmesg | grep '{stop}'")
+        assert start in guest.run(f"dmesg --clear; {read_command(scsi_debug.path)}; dmesg")
 
 
 def test_a_disk_whose_link_appears_after_the_start_is_picked_up(guest, service, spare, undo):

@@ -43,6 +43,7 @@ def test_a_reload_takes_up_new_settings_and_survives_bad_ones(guest, service):
     first = service.show("MainPID")
     service.configure(table(ATA_B))
     guest.run("systemctl reload spinwise")
+    service.wait_for_status(ATA_B, "state")
     service.see_stop(ATA_B)
 
     guest.write(CONFIG, "min_timeout_s = 'soon'\n")
