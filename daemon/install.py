@@ -103,7 +103,7 @@ def _code() -> list[Path]:
     # The first entry of sys.path is the program's own folder, which the drop-in leaves out.
     search = sys.path[0 if sys.flags.safe_path else 1 :]
     # An editable installation's packages lie outside sys.path.
-    packages = [Path(__file__).parent.with_name(name) for name in ("cli", "daemon", "learner", "systemd")]
+    packages = [Path(__file__).parent.with_name(name) for name in ("analysis", "cli", "daemon", "learner", "systemd")]
     places = [Path(sys.executable), Path(sys.prefix, "pyvenv.cfg"), *packages, *map(Path, search)]
     return [place for place in places if place.is_absolute()]
 

@@ -1,7 +1,6 @@
 """One guest serves every test. Ask for `service` (the package, stopped and with no history) or `bare` (no spinwise)."""
 
 import os
-import time
 
 import pytest
 from guest import Guest, boot
@@ -32,7 +31,7 @@ def running_guest():
 def guest(running_guest):
     """Its trace begins with the test. pytest shows the service's journal after a failure."""
     cursor = running_guest.run("journalctl -q -n 0 --show-cursor").removeprefix("-- cursor: ")
-    running_guest.since_s = time.time()
+    running_guest.forget_commands()
     yield running_guest
     print(running_guest.run(f"journalctl -u spinwise -o short-unix --after-cursor '{cursor}'"))
 
@@ -52,7 +51,7 @@ def service(guest, undo):
     if not guest.succeeds(INSTALLED):
         made.install_package()
     made.forget()
-    guest.since_s = time.time()
+    guest.forget_commands()
     yield made
     guest.run("systemctl stop spinwise")
 

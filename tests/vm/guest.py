@@ -11,6 +11,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -28,6 +29,7 @@ from witness import EVENTS, read_trace
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parents[1]
 PATIENCE_S = 180  # emulation on a busy host is slow, and only a failing test waits this long
+IN_A_SECOND = "systemd-run --on-active=1 --timer-property=AccuracySec=1ms"  # so that the reply gets out first
 
 
 class Disk(NamedTuple):
@@ -64,16 +66,19 @@ def read_command(path):
 def wait_for(condition, what):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + PATIENCE_S
-    while not (value := condition()):
+    while True:
+        asked_s = time.monotonic()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, f"waited {PATIENCE_S} s for {what}"
-        time.sleep(0.3)
-    return value
+        # Asking an emulated machine is dear, and must leave it time for what is waited for.
+        time.sleep(min(0.2 + 3 * (time.monotonic() - asked_s), 1.5))
 
 
 class Guest:
     def __init__(self, folder):
         self.folder = Path(folder)
-        self.since_s = 0.0
+        self._trace_offset = 0
 
     def attempt(self, command, stdin=b"", timeout_s=2 * PATIENCE_S):
         """Runs a bash command as root. Returns its exit status, and its output and errors together."""
@@ -108,9 +113,12 @@ class Guest:
                 assert "return" in reply, reply
         return reply["return"]
 
+    def forget_commands(self):
+        self._trace_offset = (self.folder / "trace").stat().st_size
+
     def commands(self, disk):
-        """What has reached the disk since `since_s`, as the host saw it. Times are the host's `time.time()`."""
-        return [c for c in read_trace(self.folder / "trace") if c.address == disk.address and c.at_s >= self.since_s]
+        """What has reached the disk, as the host saw it. Times are the host's `time.time()`."""
+        return [c for c in read_trace(self.folder / "trace", self._trace_offset) if c.address == disk.address]
 
     def times(self, disk, kind):
         return [command.at_s for command in self.commands(disk) if command.kind == kind]
@@ -137,18 +145,18 @@ class Guest:
 
     def suspend(self, duration_s):
         """Suspends to RAM for that long. Returns when it was woken."""
-
-        def answers():
-            with suppress(TimeoutError):  # what is sent while the port is made anew is lost
-                return self.attempt("true", timeout_s=5)[0] == 0
-
-        self.run("systemd-run --on-active=1 --timer-property=AccuracySec=1ms systemctl suspend")
+        self.run(f"{IN_A_SECOND} systemctl suspend")
         wait_for(lambda: self.qmp("query-status")["status"] == "suspended", "the guest to suspend")
         time.sleep(duration_s)
         woken_s = time.time()
         self.qmp("system_wakeup")
-        wait_for(answers, "the guest to resume")
+        wait_for(self._answers, "the guest to resume")
         return woken_s
+
+    def reboot(self):
+        boots = _boots(self.folder)
+        self.run(f"{IN_A_SECOND} systemctl reboot")
+        wait_for(lambda: _boots(self.folder) > boots and self._answers(), "the guest to boot again")
 
     @contextmanager
     def slow_start(self, disk, stall_s):
@@ -160,6 +168,10 @@ class Guest:
             yield
         finally:
             self.qmp("block_set_io_throttle", id=disk.serial, **limits)
+
+    def _answers(self):
+        with suppress(TimeoutError):  # what is sent while the port is made anew is lost
+            return self.attempt("true", timeout_s=5)[0] == 0
 
     @contextmanager
     def _connect(self, name, timeout_s):
@@ -195,7 +207,7 @@ def boot():
         environment = os.environ | {"TMPDIR": name}
         qemu = subprocess.Popen(_qemu(image, guest.folder), stdout=subprocess.DEVNULL, env=environment)
         try:
-            wait_for(lambda: qemu.poll() is not None or _has_booted(guest.folder / "console"), "the guest to boot")
+            wait_for(lambda: qemu.poll() is not None or _boots(guest.folder), "the guest to boot")
             assert qemu.poll() is None, "QEMU has ended"
             guest.wait_until(" && ".join(f"test -e {disk.path}" for disk in AT_BOOT) + " && udevadm settle")
             yield guest
@@ -204,8 +216,9 @@ def boot():
             qemu.wait()
 
 
-def _has_booted(console):
-    return console.exists() and b"Multi-User System" in console.read_bytes()
+def _boots(folder):
+    console = folder / "console"
+    return len(re.findall(rb"Reached target.*Multi-User System", console.read_bytes())) if console.exists() else 0
 
 
 def _device(disk):

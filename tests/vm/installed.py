@@ -34,9 +34,9 @@ class Service:
         self.guest = guest
 
     def install_package(self, package=None):
-        """Returns what apt prints."""
+        """Returns what dpkg prints."""
         self.guest.write("/tmp/spinwise.deb", (package or built("*.deb")).read_bytes())
-        return self.guest.run("apt-get install --yes -o Dpkg::Use-Pty=0 /tmp/spinwise.deb")
+        return self.guest.run("dpkg --install --force-unsafe-io /tmp/spinwise.deb")
 
     def use_working_tree(self):
         """Lays the working tree's code and unit over the package's."""
@@ -71,8 +71,8 @@ class Service:
 
     def status(self, disk):
         """The disk's entry in the file behind `spinwise status`, which takes seconds to start here."""
-        device = f"/dev/{self.guest.name_of(disk)}"
-        disks = json.loads(self.guest.run(f"cat {RUNTIME}/status.json"))["disks"]
+        device, text = self.guest.run(f"realpath -e {disk.path}; cat {RUNTIME}/status.json").split("\n", 1)
+        disks = json.loads(text)["disks"]
         return next((entry for entry in disks if entry["device"] == device), {})
 
     def wait_for_status(self, disk, key, text=""):

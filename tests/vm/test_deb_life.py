@@ -20,7 +20,7 @@ def next_version(folder):
     return package
 
 
-def test_install_upgrade_remove_and_purge(guest, bare, tmp_path):
+def test_install_upgrade_reboot_remove_and_purge(guest, bare, tmp_path):
     printed = bare.install_package()
     assert "hdparm" in guest.run("dpkg-query --show --showformat '${Depends}' spinwise")
     assert re.search(rf"/dev/{guest.name_of(ATA)}\b", printed)
@@ -42,6 +42,13 @@ def test_install_upgrade_remove_and_purge(guest, bare, tmp_path):
     assert bare.log(ATA)[: len(history)] == history
     assert guest.run(f"cat {CONFIG}") == configuration
     bare.see_stop(ATA)
+
+    guest.read(ATA)
+    wait_for(lambda: len(bare.log(ATA)) > len(history), "another idle period")
+    history = [(period["start"], period["idle_s"]) for period in bare.log(ATA)]
+    guest.reboot()
+    bare.see_stop(ATA)
+    assert [(period["start"], period["idle_s"]) for period in bare.log(ATA)][: len(history)] == history
 
     guest.run("dpkg --remove spinwise")
     assert not guest.succeeds("pgrep -u spinwise")

@@ -1,7 +1,6 @@
 """doctor and import-hd-idle on real /proc, /sys and udev."""
 
 import json
-import time
 import tomllib
 
 import pytest
@@ -23,7 +22,7 @@ def test_doctor_finds_what_is_on_the_disk_and_sends_it_nothing(guest, service, u
     service.see_stop(ATA)
     service.wait_for_status(ATA, "state", "standby")
 
-    guest.since_s = time.time()
+    guest.forget_commands()
     found = json.loads(guest.run("spinwise doctor --json", status=1))
     assert [disk["device"] for disk in found["disks"] if disk["managed"]] == [device]
     checks = {finding["check"]: finding["devices"] for finding in found["findings"]}

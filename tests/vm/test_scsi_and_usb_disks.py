@@ -88,8 +88,10 @@ def test_a_disk_whose_link_appears_after_the_start_is_picked_up(guest, service, 
 def test_budget_and_history_follow_a_disk_to_its_new_name_and_its_old_name_gets_no_command(guest, service, spare):
     service.start(table(USB, timeout_s=10, cycles_per_day=2), CLOCK)
     service.see_stop(USB)
-    guest.read(USB)
+    service.wait_for_status(USB, "state", "standby")
     old_name = guest.name_of(USB)
+    guest.read(USB)
+    service.wait_for_status(USB, "state", "spinning")
     guest.unplug(USB)
     guest.plug(spare)
     guest.run(allow_restart(guest, spare))

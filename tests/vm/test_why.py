@@ -54,8 +54,8 @@ def run_as(guest, name, program, arguments):
     guest.run(f"systemd-run --quiet --wait --collect --unit {name} /tmp/{name} {arguments}")
 
 
-def wake_with(guest, service, name, program, arguments):
-    service.wait_for_status(ATA, "state", "standby")
+def wake_with(guest, service, name, program, arguments, states=("standby",)):
+    wait_for(lambda: service.status(ATA)["state"] in states, "a stop")
     before = sum(wakes(guest).values())
     run_as(guest, name, program, arguments)
     wait_for(lambda: sum(wakes(guest).values()) > before, f"{name} to wake the disk")
@@ -78,8 +78,9 @@ def test_each_kind_of_use_is_put_down_to_its_program(guest, service, mounted):
     wake_with(guest, service, "cache-misser", "cksum", "/mnt/old")
     service.wait_for_status(ATA, "state", "standby")
     run_as(guest, "smart-poller", "smartctl", f"-q silent -i {ATA.path}")
-    # It has long ended when jbd2 writes for it.
-    wake_with(guest, service, "buffered-writer", "dd", "if=/dev/zero of=/mnt/new bs=4k count=1 conv=notrunc")
+    # It has long ended when jbd2 writes for it. The query may by now have put the disk's state in doubt.
+    write = "if=/dev/zero of=/mnt/new bs=4k count=1 conv=notrunc"
+    wake_with(guest, service, "buffered-writer", "dd", write, states=("standby", "unknown"))
 
     found = ranking(guest)
     seen = {program: (culprit["kinds"], culprit["wakes"] > 0) for program, culprit in found.items() if culprit["named"]}

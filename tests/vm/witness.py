@@ -33,8 +33,10 @@ class Command(NamedTuple):
     kind: str
 
 
-def read_trace(path):
-    text = path.read_text()
+def read_trace(path, offset):
+    with path.open("rb") as file:
+        file.seek(offset)
+        text = file.read().decode()
     ata = [
         Command(float(at_s), f"ata{port}", ATA_KINDS.get(int(code, 16), code))
         for at_s, port, code in _PLAIN.findall(text) + _QUEUED.findall(text)
