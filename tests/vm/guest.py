@@ -205,7 +205,8 @@ def boot():
         guest = Guest(name)
         # The root disk's changes go to a file in TMPDIR.
         environment = os.environ | {"TMPDIR": name}
-        qemu = subprocess.Popen(_qemu(image, guest.folder), stdout=subprocess.DEVNULL, env=environment)
+        command = ["setpriv", "--pdeathsig", "KILL", *_qemu(image, guest.folder)]  # even if the tests are killed
+        qemu = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
         try:
             wait_for(lambda: qemu.poll() is not None or _boots(guest.folder), "the guest to boot")
             assert qemu.poll() is None, "QEMU has ended"
