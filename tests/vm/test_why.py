@@ -73,7 +73,7 @@ def mounted(request, guest, service, undo):
 
 def test_each_kind_of_use_is_put_down_to_its_program(guest, service, mounted):
     service.start(table(ATA))
-    guest.read(ATA)
+    service.see_stop(ATA)
     wake_with(guest, service, "direct-reader", "dd", "if=/mnt/old of=/dev/null bs=4k count=1 iflag=direct")
     wake_with(guest, service, "cache-misser", "cksum", "/mnt/old")
     service.wait_for_status(ATA, "state", "standby")
@@ -100,7 +100,6 @@ def test_a_smart_query_that_wakes_the_disk_is_named_and_the_services_own_are_not
     guest.run("install /dev/stdin /usr/local/sbin/hdparm", stdin=HDPARM.encode())
     undo("rm /usr/local/sbin/hdparm")
     service.start(table(ATA, verify=True))
-    guest.read(ATA)
     wake_with(guest, service, "smart-poller", "smartctl", f"-q silent -i {ATA.path}")
     found = ranking(guest)
     assert (found["smart-poller"]["wakes"], found["smart-poller"]["kinds"]) == (1, ["command"])
