@@ -10,8 +10,8 @@ INSTALLED = "test -e /usr/bin/spinwise"
 
 
 def pytest_collection_modifyitems(items):
-    # Installing is slow, so the tests that take the package away come after those that share it.
-    items.sort(key=lambda item: "bare" in item.fixturenames)
+    # Installing is slow, so the tests that need a machine without the package come before those that share it.
+    items.sort(key=lambda item: "bare" not in item.fixturenames)
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import pytest
 from guest import ATA
 from installed import CONFIG, STATE, built, table
 
-pytestmark = [pytest.mark.vm, pytest.mark.usefixtures("venv", "bare")]
+pytestmark = [pytest.mark.vm, pytest.mark.usefixtures("venv", "bare"), pytest.mark.xdist_group("venv")]
 
 PLACE = "/opt/spin wise"
 LIBRARIES = f"{PLACE}/lib/python3.11/site-packages"
