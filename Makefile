@@ -12,7 +12,7 @@ test: .venv/.test
 	$(BIN)/pytest
 
 test-slow: .venv/.test
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow -n 2
 
 test-vm: .venv/.test deb
 	$(BIN)/pytest -m vm tests/vm
