@@ -14,8 +14,9 @@ test: .venv/.test
 test-slow: .venv/.test
 	$(BIN)/pytest -m slow -n 2
 
+# Three guests, since each spends much of its time waiting.
 test-vm: .venv/.test deb
-	$(BIN)/pytest -m vm tests/vm
+	$(BIN)/pytest -m vm tests/vm --numprocesses 3 --dist loadgroup
 
 # mypy does not follow setuptools' package-dir mapping, so it gets a link named after the package.
 lint: .venv/.lint
