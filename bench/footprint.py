@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from loop import Rig
@@ -11,7 +13,6 @@ from loop import Rig
 from bench.common import Targets
 
 SETTLE_S, WINDOW_S = 10, 120
-REQUEST_EVERY_S = 30
 BARE_LOOP = """
 import sys, time
 while True:
@@ -20,7 +21,7 @@ while True:
             file.read()
     time.sleep(1)
 """
-SATURATE = 'while :; do for d in "$@"; do dd if="$d" of=/dev/null bs=4k iflag=direct status=none; done; done'
+READ = 'while :; do dd if="$1" of=/dev/null bs=4k iflag=direct status=none; done'
 
 
 def usage(pid: int) -> tuple[float, int]:
@@ -46,6 +47,18 @@ def measure(service: int, bare: int, each_second) -> tuple[float, float, float]:
     return cpu_s / WINDOW_S, cpu_s / (bare_end_s - bare_s), (sleeps_end - sleeps) / (bare_sleeps_end - bare_sleeps)
 
 
+@contextmanager
+def reading(devices: list[str]):
+    """A reader for each, as fast as it can."""
+    readers = [subprocess.Popen(["sh", "-c", READ, "sh", device]) for device in devices]
+    try:
+        yield
+    finally:
+        for reader in readers:
+            reader.kill()
+            reader.wait()
+
+
 def main() -> None:
     targets = Targets(f"Footprint: four loop devices, `auto`, {WINDOW_S} s a case")
     if os.geteuid() != 0:
@@ -58,22 +71,21 @@ def main() -> None:
         rig.callback(bare.wait)
         rig.callback(bare.kill)
 
-        def now_and_then(second: int) -> None:
+        def now_and_then(every_s: int, second: int) -> None:
             for turn, device in enumerate(rig.devices):
-                if (second + 7 * turn) % REQUEST_EVERY_S == 0:
+                if (second + 7 * turn) % every_s == 0:
                     rig.touch(device)
 
-        share, ratio, _ = measure(service, bare.pid, now_and_then)
-        case = f"a request to each disk every {REQUEST_EVERY_S} s"
-        targets.at_most(f"{case}: CPU against the bare loop ({share:.3%} of a core)", ratio, 3)
+        share, ratio, _ = measure(service, bare.pid, partial(now_and_then, 30))
+        targets.at_most(f"a request to each disk every 30 s: CPU against the bare loop ({share:.3%})", ratio, 3)
 
-        load = subprocess.Popen(["sh", "-c", SATURATE, "sh", *rig.devices])
-        try:
+        # The dearest load: the learner decides and the log is written every second.
+        share, ratio, _ = measure(service, bare.pid, partial(now_and_then, 4))
+        print(f"a request to each disk every 4 s: CPU against the bare loop ({share:.3%}): {ratio:.4g}")
+
+        with reading(rig.devices):
             share, ratio, _ = measure(service, bare.pid, lambda second: None)
-        finally:
-            load.kill()
-            load.wait()
-        targets.at_most(f"saturating reads: CPU against the bare loop ({share:.3%} of a core)", ratio, 3)
+        targets.at_most(f"saturating reads of all four: CPU against the bare loop ({share:.3%} of a core)", ratio, 3)
 
         time.sleep(60)  # until the disks are stopped
         share, ratio, wakeups = measure(service, bare.pid, lambda second: None)
