@@ -54,10 +54,7 @@ class Journal:
         self._generation = 0
 
         of = store.recall(self.disk)
-        self._seq = self._resume_seq = max(
-            [of.resume_seq, *(r[3] or 0 for r in of.lines.values() if r[0] == "periods")]
-        )
-        self._seq = max([self._seq, *of.lines])
+        self._seq, self._resume_seq = of.last_seq, of.resume_seq
         self._checkpoint_era = self._seq // CHECKPOINT_EVERY_SEQS
         spent = store.get("spent")
         # Since when its bucket can have been filling, if stops may be missing from what was recalled.
@@ -131,7 +128,6 @@ class Journal:
             self.traits, self.tally = Traits(**json.loads(of.disk[7])), Tally(**json.loads(of.disk[8]))
         if of.resume:
             self.controller.tell(Checkpoint(of.resume[3], json.loads(of.resume[4])))
-        self._resume_seq = of.resume_seq
         for seq, event, period in of.told(of.resume_seq):
             # A release with another learner may not decide a logged stop again, but its token is gone all the same.
             if not self.controller.tell(event) and isinstance(event, Quiet):

@@ -88,6 +88,11 @@ class DiskRows:
         return self.resume[2] if self.resume else 0
 
     @property
+    def last_seq(self) -> int:
+        end_seqs = [row[3] or 0 for row in self.lines.values() if row[0] == "periods"]
+        return max([self.resume_seq, *self.lines, *end_seqs])
+
+    @property
     def seen_s(self) -> float:
         """The latest time that any row speaks of."""
         times_s = [row[3 if row[0] == "events" else 5] for row in self.lines.values()]
@@ -114,6 +119,10 @@ class Rows:
         self.meta: dict[str, Any] = {}
         self.disks: defaultdict[int, DiskRows] = defaultdict(DiskRows)
         self.add(rows)
+
+    @property
+    def seen_s(self) -> float:
+        return max((of.seen_s for of in self.disks.values()), default=0.0)
 
     def add(self, rows: Iterable[Row]) -> None:
         for row in rows:

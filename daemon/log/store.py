@@ -39,9 +39,8 @@ class Store:
         # One clock for all that is logged. It runs on through restarts, and stands still while the machine is off,
         # since only the wall clock could say for how long.
         clock = self._meta.get("clock", {})
-        seen_s = max((of.seen_s for of in rows.disks.values()), default=0.0)
         same_boot_s = clock["offset_s"] if clock.get("boot_id") == host.boot_id else -math.inf
-        self.offset_s: float = max(same_boot_s, seen_s - host.now_s())
+        self.offset_s: float = max(same_boot_s, rows.seen_s - host.now_s())
         self.set("clock", {"boot_id": host.boot_id, "offset_s": self.offset_s})
 
         exact = [] if budget_lost else self._meta.get("exact_budgets") if self.first_of_boot else None
@@ -150,7 +149,7 @@ class Store:
         """None for a damaged file."""
         try:
             rows = Rows(read(path))
-            max((of.seen_s for of in rows.disks.values()), default=0.0)  # raises on times that are not numbers
+            _ = rows.seen_s  # raises on times that are not numbers
         except (Damaged, *GARBLED) as error:
             self.generation += 1
             try:
