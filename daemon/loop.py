@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from spinwise.daemon.config.file import Config
@@ -109,8 +110,8 @@ class Service:
         return self._now.s - max([self._began_s, *[managed.group.active_s for managed in self.roster.groups]])
 
     def _time(self, looked_s: float) -> e.Now:
-        host, uptime = self._host, f"{self._host.boot_id} {round(self._suspended_s)}"
-        return e.Now(host.now_s() + self._store.offset_s, looked_s, host.wall_s(), self._utc_offset_s, uptime)
+        host, now_s = self._host, self._host.now_s() + self._store.offset_s
+        return e.Now(now_s, looked_s, host.wall_s(), self._utc_offset_s, host.boot_id, self._suspended_s)
 
     def _read_clock(self) -> e.Now:
         """After any counter has been read, so that no request is dated before it came and no stop is early."""
@@ -168,7 +169,7 @@ class Service:
     def _tell(self, managed: Managed, event: e.Event) -> None:
         """Effects are carried out in the order in which they arise."""
         first = not self._effects
-        self._effects.extend((managed, effect) for effect in managed.step(event, self._now))
+        self._effects += zip(repeat(managed), managed.step(event, self._now))
         while first and self._effects:
             self._carry_out(*self._effects[0])
             self._effects.popleft()

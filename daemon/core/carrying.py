@@ -73,4 +73,4 @@ def _sleep_on(disk: Disk) -> None:
 
 def _fingerprint(disk: Disk, now: Now) -> str:
     """It differs if anything can have woken the disk."""
-    return f"{now.uptime} {disk.info.attachment} {disk.sample.counters.completed}"
+    return f"{now.boot_id} {round(now.suspended_s)} {disk.info.attachment} {disk.sample.counters.completed}"

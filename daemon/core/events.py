@@ -22,7 +22,8 @@ class Now(NamedTuple):
     looked_s: float  # when the counters were looked at before
     wall_s: float
     utc_offset_s: float
-    uptime: str  # names the time since the last boot or resume
+    boot_id: str
+    suspended_s: float  # since that boot
 
     @property
     def local_s(self) -> float:

@@ -19,6 +19,8 @@ from spinwise.learner.events import Burst, Busy, Configure, Cut, Event, Idle
 from spinwise.learner.records import UNKNOWN, Cause, Ending, Period
 from spinwise.learner.settings import Settings
 
+NOBODY = Cause(UNKNOWN, "", "", True)
+
 
 class Group:
     def __init__(self, disks: Sequence[Disk], controller: Controller, now_s: float) -> None:
@@ -111,7 +113,7 @@ class Group:
         controller.tell(Busy(at_s) if ending.finishes else Cut(at_s))
         for disk in self.disks:
             disk.accounts.close(disk.spindle, at_s, ending, disk.plan.settings, now)
-        first = next((cause for cause in self._blame(waker) if cause.first), Cause(UNKNOWN, "", "", True))
+        first = next((cause for cause in self._blame(waker) if cause.first), NOBODY)
         self.ending, self.waker = ending, first.program
         for disk in self.disks:
             period = disk.log.period
@@ -142,7 +144,7 @@ class Group:
     def _blame(self, waker: Who | None = None) -> tuple[Cause, ...]:
         """Who ended the last period, as far as that has been seen."""
         period = self.disks[0].log.period
-        if period is None or not period.finished:
+        if not self.suspects or period is None or not period.finished:
             return ()
         causes = self.suspects.causes(period, min(disk.spindle.sleep.confirmed_s for disk in self.disks))
         if period.ended_by is Ending.COMMAND and (waker or period.causes):

@@ -9,7 +9,7 @@ SUSPENDED = (b"suspended\n", b"suspending\n")
 class Sampler:
     def __init__(self, port: Port) -> None:
         self.port = port
-        self._glance: object = None
+        self._glance: tuple[object, ...] = (None,)
         self._counters = Stat.parse(port.glance()[0])
         self._layers = False  # they are watched once commands are seen to count as reads, as on some 5.x kernels
 
@@ -21,10 +21,11 @@ class Sampler:
 
     def sample(self) -> Sample:
         """The commands are read last, so that they include those of every request that `stat` shows."""
-        port, before = self.port, self._counters
+        port, before, last_stat = self.port, self._counters, self._glance[0]
         self._glance = stat, _, counted, runtime, resets = port.glance()
-        self._counters = counters = Stat.parse(stat)
-        self._layers = self._layers or (not before.in_flight and counters.since(before).some_empty_reads)
+        if stat != last_stat:
+            self._counters = Stat.parse(stat)
+            self._layers = self._layers or (not before.in_flight and self._counters.since(before).some_empty_reads)
         layer_reads, layered = (port.layer_reads(), port.used_through_layers()) if self._layers else (None, False)
         suspended, resuming = runtime in SUSPENDED, runtime == b"resuming\n"
-        return Sample(counters, port.commands(), counted, suspended, resuming, resets, layer_reads, layered)
+        return Sample(self._counters, port.commands(), counted, suspended, resuming, resets, layer_reads, layered)

@@ -59,7 +59,7 @@ def disk_id(identity: str) -> int:
     return int.from_bytes(hashlib.blake2s(identity.encode(errors="replace"), digest_size=5).digest())
 
 
-dumps = json.JSONEncoder(separators=(",", ":")).encode
+dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def event_row(disk: int, seq: int, event: Event) -> Row:

@@ -45,6 +45,10 @@ class Suspects:
         self._requests: deque[tuple[float, str, tuple[Who, ...]]] = deque(maxlen=MOST_REQUESTS)
         self._commands: dict[Who | None, float] = {}  # each sender's latest
 
+    def __bool__(self) -> bool:
+        """Whether anything has been seen to reach the disks."""
+        return bool(self._requests or self._commands)
+
     def see(self, sighting: Sighting, on_disk: bool, writeback_s: float) -> None:
         at_s, _, kind, who, _, ok = sighting
         if kind == "dirty":
@@ -71,8 +75,6 @@ class Suspects:
 
     def causes(self, period: Period, known_asleep_s: float) -> tuple[Cause, ...]:
         """Who ended the period, as far as that has been seen, and who sent commands while the disk was stopped."""
-        if not (self._requests or self._commands):
-            return ()
         found = (
             self.requesters(max(period.start_s, period.end_s - EARLY_S)) if period.ended_by is Ending.REQUEST else []
         )

@@ -42,7 +42,7 @@ class _Grid:
     middles_s: Floats
     floor: int  # the edge that is the minimum timeout
     prior: Floats
-    prior_past_floor: float
+    past_floor: Floats  # 1 for each bin above the floor
 
 
 class _Why(NamedTuple):
@@ -81,7 +81,7 @@ class Auto(Policy):
             self._why = _Why(math.inf, price_s, price_s > plain_s, 0.0)
         else:
             timeout_s = float(grid.edges_s[best])
-            repaid = chances[grid.middles_s.searchsorted(timeout_s + price_s) :].sum() / outlast[best]
+            repaid = outlast[grid.middles_s.searchsorted(timeout_s + price_s) - 1] / outlast[best]
             self._why = _Why(timeout_s, price_s, price_s > plain_s, float(repaid))
         return self._why.timeout_s
 
@@ -138,10 +138,10 @@ class Auto(Policy):
         steps = np.ceil(STEPS_PER_DOUBLING * np.log2(memory.gaps_s / float(grid.edges_s[grid.floor]))) + grid.floor
         bins = np.minimum(np.maximum(steps, 0), len(grid.edges_s) - 1).astype(np.intp)
         prior = max((len(bins) + 1.0) ** -2, LEAST_PRIOR)
-        seen = np.bincount(bins, votes, len(grid.edges_s))
-        chances = (1 - prior) * np.correlate(seen, _BLUR, "same") + prior * grid.prior
-        flushed = float(votes @ (memory.flushed & (bins > grid.floor)))
-        flush_chance = flushed / (float(seen[grid.floor + 1 :].sum()) + prior * grid.prior_past_floor)
+        seen, unseen = np.bincount(bins, votes, len(grid.edges_s)), prior * grid.prior
+        chances = (1 - prior) * np.correlate(seen, _BLUR, "same") + unseen
+        flushed = np.bincount(bins, votes * memory.flushed, len(seen))
+        flush_chance = float(flushed.dot(grid.past_floor)) / float((seen + unseen).dot(grid.past_floor))
         # A job that is due ends the gap, however long similar ones were.
         if (due_s := self._timers.next_in_s(situation.at_s) + SLACK_S) < grid.edges_s[-1]:
             due, ended = grid.edges_s.searchsorted(due_s), MOST_TRUST * self._timers.trust
@@ -155,4 +155,6 @@ def _grid(min_timeout_s: float) -> _Grid:
     floor = int(STEPS_PER_DOUBLING * math.log2(min_timeout_s / SHORTEST_IDLE_S))
     edges_s = min_timeout_s * 2 ** (np.arange(-floor, DOUBLINGS * STEPS_PER_DOUBLING) / STEPS_PER_DOUBLING)
     prior = -np.diff((1 + edges_s[:-1]) ** -PRIOR_TAIL, prepend=1, append=0)
-    return _Grid(edges_s, edges_s * 2 ** (-0.5 / STEPS_PER_DOUBLING), floor, prior, float(prior[floor + 1 :].sum()))
+    return _Grid(
+        edges_s, edges_s * 2 ** (-0.5 / STEPS_PER_DOUBLING), floor, prior, (edges_s > min_timeout_s).astype(np.float64)
+    )

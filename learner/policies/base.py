@@ -1,8 +1,7 @@
 """The interface between the controller and a policy."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from spinwise.learner.budget import Budget
 from spinwise.learner.energy import SHORTEST_IDLE_S
@@ -11,8 +10,7 @@ from spinwise.learner.settings import Settings
 from spinwise.learner.state import BURST, SITUATION, by_keys
 
 
-@dataclass(frozen=True, slots=True)
-class Situation:
+class Situation(NamedTuple):
     """All that a policy may know when an idle period begins. The settings can differ from one to the next."""
 
     at_s: float  # not the wall clock: it keeps the length of a day, but not its hour

@@ -16,6 +16,7 @@ from spinwise.learner.policies.stored import pack, unpack
 Singles = NDArray[np.float32]
 
 PERIODS = 1024
+SPARE_COLUMNS = 64  # so many periods are added between two moves of the table
 SHARPNESS = np.array([0.0, 0.5, 1.0, 2.0], np.float32)  # one for each expert
 ALPHA = 0.01
 FIRST_IMPORTANCE = 0.5
@@ -41,10 +42,12 @@ class Recall(NamedTuple):
 
 
 class Memory:
+    _end: int  # the table's first free column
+
     def __init__(self) -> None:
-        self.gaps_s: Singles = np.empty(0, np.float32)  # oldest first
-        self.flushed: NDArray[np.bool_] = np.empty(0, np.bool_)  # whether writes alone ended each
-        self._clues: Singles = np.empty((len(CLUES), 0), np.float32)
+        # A column for each period, the oldest first: its clues, its gap, and 1 if writes alone ended it.
+        self._table: Singles = np.empty((len(CLUES) + 2, PERIODS + SPARE_COLUMNS), np.float32)
+        self._keep(0)
         self._importance: Singles = np.full(len(CLUES) + 1, FIRST_IMPORTANCE, np.float32)
         self._weights = updates.uniform(len(SHARPNESS))
 
@@ -86,9 +89,9 @@ class Memory:
         }
 
     def load(self, state: dict[str, Any]) -> None:
-        self.gaps_s = unpack(state["gaps_s"], "<f4").astype(np.float32)
-        self.flushed = unpack(state["flushed"], "?").copy()
-        self._clues = unpack(state["clues"], "<f2").astype(np.float32).reshape(len(CLUES), -1)
+        gaps_s, clues = unpack(state["gaps_s"], "<f4"), unpack(state["clues"], "<f2").reshape(len(CLUES), -1)
+        self._table[:, : len(gaps_s)] = (*clues, gaps_s, unpack(state["flushed"], "?"))
+        self._keep(len(gaps_s))
         self._importance = np.array(state["importance"], np.float32)
         self._weights = np.array(state["weights"])
 
@@ -108,15 +111,11 @@ class Memory:
         self._weights = updates.fixed_share(earned / total, ALPHA)
 
     def _remember(self, clues: Clues, gap_s: float) -> None:
-        if len(self.gaps_s) < PERIODS:
-            self.gaps_s, self.flushed, self._clues = map(_with_room, (self.gaps_s, self.flushed, self._clues))
-        else:
-            # One move shifts every row of the clues, since what spills into the last column is overwritten.
-            for values in (self.gaps_s, self.flushed, self._clues.ravel()):
-                values[:-1] = values[1:]
-        self.gaps_s[-1], self.flushed[-1], self._clues[:, -1] = gap_s, False, clues
+        if self._end == self._table.shape[1]:
+            self._table[:, :PERIODS], self._end = self._table[:, -PERIODS:], PERIODS
+        self._table[:, self._end] = (*clues.tolist(), gap_s, 0.0)
+        self._keep(self._end + 1)
 
-
-def _with_room(values: NDArray[Any]) -> NDArray[Any]:
-    """With a last column to write the newest period into."""
-    return np.concatenate([values, np.empty((*values.shape[:-1], 1), values.dtype)], axis=-1)
+    def _keep(self, end: int) -> None:
+        self._end, kept = end, self._table[:, max(end - PERIODS, 0) : end]
+        self._clues, self.gaps_s, self.flushed = kept[:-2], kept[-2], kept[-1]

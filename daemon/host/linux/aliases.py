@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection
 
-from spinwise.daemon.host.linux import mounts
+from spinwise.daemon.host.linux import mounts, topology
 from spinwise.daemon.host.linux.discovery import attachment_of
 from spinwise.daemon.host.linux.naming import Meaning, Resolver, is_node
 
@@ -13,13 +13,13 @@ class Aliases:
     def __init__(self) -> None:
         self._resolver = Resolver(lasting=True)
         self._meanings: dict[str, Meaning] = {}
-        self._nodes: dict[str, object] = {}  # paths under /dev, each with its fingerprint
+        self._nodes: dict[str, object] = {}  # paths that may come to lead elsewhere, each with its inode
         self._mounts: list[bytes] | None = None  # only while a name depends on them
         self._last: dict[str, dict[str, str]] = {}  # the disks that each name last meant, with their attachments
 
     def look_again(self) -> bool:
         """Whether a name now means something else. Mounts, loop devices and links made by hand send no udev event."""
-        if any(_fingerprint(path) != seen for path, seen in self._nodes.items()):
+        if any(_inode(path) != seen for path, seen in self._nodes.items()):
             return True
         if self._mounts is None or (self._mounts == mounts.snapshot() and not self._resolver.links_changed):
             return False
@@ -33,10 +33,13 @@ class Aliases:
     def resolve(self, names: Collection[str]) -> dict[str, Meaning]:
         nodes = [name for name in names if is_node(name)]
         self._mounts = mounts.snapshot() if len(nodes) < len(names) else None
-        self._nodes = {path: _fingerprint(path) for path in nodes}
+        self._nodes = {path: _inode(path) for path in nodes}
         self._meanings = self._resolver.resolve_all(names)
-        loops = {f"/dev/{disk}" for each in self._meanings.values() for disk in each.disks if disk.startswith("loop")}
-        self._nodes = {path: _fingerprint(path) for path in loops} | self._nodes
+        for disk in set[str]().union(*(meaning.disks for meaning in self._meanings.values())):
+            if disk.startswith("loop"):  # it gets a new folder with each file
+                self._nodes.pop(f"/dev/{disk}", None)
+                folder = f"{topology.BLOCK}/{disk}/loop"
+                self._nodes[folder] = _inode(folder)
         return {name: self._kept(name, meaning) for name, meaning in self._meanings.items()}
 
     def _kept(self, name: str, meaning: Meaning) -> Meaning:
@@ -52,13 +55,8 @@ class Aliases:
         return meaning
 
 
-def _fingerprint(path: str) -> tuple[int, int] | None:
-    """Changes when a path leads elsewhere, and when a loop device gets another file."""
+def _inode(path: str) -> int | None:
     try:
-        number = os.stat(path).st_rdev
+        return os.stat(path).st_ino
     except (OSError, ValueError):
         return None
-    try:
-        return number, os.stat(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}/loop").st_ino
-    except OSError:
-        return number, 0
