@@ -43,6 +43,8 @@ def evidence_in(answer: Answer, spindle: Spindle, probe: ProbePolicy, in_use: bo
         return Evidence.SAYS_SPINNING
     if answer.says is not Says.STANDBY or quirks.truthful is False or quirks.pretends:
         return Evidence.SAYS_NOTHING
+    if probe.on_trust and spindle.state is State.UNSEEN:
+        return Evidence.SAYS_STANDBY
     if turning and in_use and (not quirks.truthful or spindle.sleep.starts is not None) and not spindle.presumed:
         return Evidence.FALSE_STANDBY
     if not quirks.truthful or quirks.dialect not in (None, answer.dialect):

@@ -15,7 +15,7 @@ from spinwise.daemon.host.interface import DiskInfo
 from spinwise.daemon.tracing.suspects import Suspects
 from spinwise.daemon.tracing.tracer import Who
 from spinwise.learner.controller import Controller, Phase
-from spinwise.learner.events import Burst, Busy, Configure, Cut, Event, Idle
+from spinwise.learner.events import Burst, Busy, Configure, Cut, Event, Failed, Idle, Quiet
 from spinwise.learner.records import UNKNOWN, Cause, Ending, Period
 from spinwise.learner.settings import Settings
 
@@ -110,6 +110,9 @@ class Group:
         # A request is dated between two looks, so it may have come before a stop that fell due between them.
         if at_s <= controller.due_s + LOOK_S:
             at_s = min(at_s, controller.due_s)
+        elif ending.finishes:  # the service was held up, and a replay must not make the stop that it missed
+            self.tell(Quiet(at_s))
+            self.tell(Failed(at_s, retry_in_s=0.0, refund=True))
         controller.tell(Busy(at_s) if ending.finishes else Cut(at_s))
         for disk in self.disks:
             disk.accounts.close(disk.spindle, at_s, ending, disk.plan.settings, now)

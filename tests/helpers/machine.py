@@ -17,6 +17,7 @@ from spinwise.daemon.log.history import read_histories
 from spinwise.daemon.loop import Options, Service
 from spinwise.daemon.tracing.simulated import SimulatedTracer
 from spinwise.daemon.tracing.tracer import OURSELVES, Who
+from spinwise.learner.events import Failed
 from spinwise.learner.records import Outcome
 
 DAY_S = 86_400
@@ -195,8 +196,9 @@ def check_budget(stops_s, per_day):
         assert ahead - least + 1 <= per_day + 1e-3, f"over the budget at {at_s}"
 
 
-def check_replay(history):
-    """Replaying the log gives the decisions that it holds."""
+def check_replay(history, missed=0):
+    """Replaying the log gives the decisions that it holds, and the service has slept through only so many stops."""
+    assert sum(isinstance(event, Failed) and not event.retry_in_s for event in history.events) == missed
     periods, run = [period for period in history.periods if period.finished], check_log(history)
     assert run.timeout_s.tolist() == [period.timeout_s for period in periods]
     assert [None if math.isnan(at_s) else at_s for at_s in run.slow_at_s] == [period.slow_at_s for period in periods]

@@ -348,3 +348,16 @@ def test_a_setting_that_another_program_changes_is_read_again_as_soon_as_that_wa
     assert (machine.status(disk)["shown"]["apm"], disk.spinning) == (96 if asleep else 254, not asleep)
     machine.use(disk, then=30)
     assert machine.status(disk)["shown"]["apm"] == 254
+
+
+def test_a_disk_that_is_taken_at_its_word_is_credited_if_it_sleeps_at_the_start(machine):
+    disk = machine.disk(bus="loop", spin_up_s=0, spinning=False)
+    machine.config |= {"disk": {disk.info.device: {"manage": True}}}
+    machine.start()
+    machine.wait(500)
+    machine.use(disk, then=5)
+    period, status = machine.log(disk)[0], machine.status(disk)
+    assert (period.asleep_s, period.stopped, period.saved_s) == (pytest.approx(500, abs=2), False, 0)
+    assert (status["state"], status["stops_total"], status["problem"]) == ("spinning", 0, None)
+    machine.wait(60)
+    assert (len(disk.stops_s), machine.status(disk)["state"]) == (1, "standby")

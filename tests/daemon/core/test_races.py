@@ -216,3 +216,19 @@ def test_a_stop_that_a_read_overtakes_is_counted_as_a_stop_and_not_as_a_failure(
     assert (len(disk.stops_s), status["stops_total"], status["problem"]) == (1, 1, None)
     assert machine.log(disk)[-1].stopped
     check_replay(machine.history(disk))
+
+
+@pytest.mark.parametrize("request_after_s", [1.5, 3, 8, 50])
+def test_a_stop_that_fell_due_while_the_service_stalled_is_in_no_replay(either, request_after_s):
+    machine, disk = either, either.disk()
+    machine.start()
+    machine.use(disk, then=58)
+    machine.host.time_s += 2 + request_after_s
+    machine.host.use(disk)
+    machine.host.time_s += 20
+    machine.wait(5)
+    assert (disk.stops_s, machine.status(disk)["budget_left"]) == ([], pytest.approx(24))
+    machine.wait(70)
+    machine.use(disk, then=10)
+    assert len(disk.stops_s) == 1
+    check_replay(machine.history(disk), missed=1)
