@@ -4,9 +4,9 @@ import tempfile
 from pathlib import Path
 
 from bench.common import Targets
+from spinwise.admin.log.history import read_histories
 from spinwise.daemon.demo.week import Week
 from spinwise.daemon.host.dirs import Dirs
-from spinwise.daemon.log.history import read_histories
 
 targets = Targets("The log's size: a synthetic laptop week, scaled to a year")
 with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from spinwise.admin.log.history import read_histories
 from spinwise.analysis.blame.machine import Machine
 from spinwise.analysis.comparison import Comparison
 from spinwise.analysis.report.findings import Findings
@@ -16,7 +17,6 @@ from spinwise.cli.report import show_report
 from spinwise.cli.terminal import progress, say
 from spinwise.daemon.demo.week import TIMED, Week
 from spinwise.daemon.host.dirs import Dirs
-from spinwise.daemon.log.history import read_histories
 from spinwise.learner.errors import BadInput
 
 MACHINES = {

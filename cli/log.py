@@ -13,11 +13,11 @@ from typing import Any
 
 import click
 
+from spinwise.admin.log.history import Listed, LoggedDisk, Selection, open_log
 from spinwise.cli.logged import chosen_disks
 from spinwise.cli.options import dirs_options
 from spinwise.cli.terminal import say, show_json, show_line
 from spinwise.daemon.host.dirs import Dirs
-from spinwise.daemon.log.history import Listed, LoggedDisk, Selection, open_log
 from spinwise.learner.text import disk_name, duration, printable
 
 TABLE_ROWS = 200

@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+from spinwise.admin.log.history import Log, LoggedDisk, open_log
 from spinwise.admin.lookup import disks_named
 from spinwise.admin.status import read_status
 from spinwise.analysis.bursts import burst_began_s, with_last_burst
 from spinwise.daemon.host.dirs import Dirs
-from spinwise.daemon.log.history import Log, LoggedDisk, open_log
 from spinwise.learner.errors import BadInput
 from spinwise.learner.history import History
 

@@ -16,8 +16,10 @@ from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.host.interface import Host, Job, Order, Signal
 from spinwise.daemon.ipc import status
 from spinwise.daemon.ipc.clients import Clients
-from spinwise.daemon.keeper import LogKeeper
+from spinwise.daemon.log.store import Store
 from spinwise.daemon.roster import Managed, Roster
+from spinwise.daemon.saving.messages import Messages
+from spinwise.daemon.saving.saver import Saver
 from spinwise.daemon.sending import Sender
 from spinwise.daemon.tracing.tracer import Tracer
 from spinwise.daemon.tracing.witness import Witness
@@ -48,8 +50,14 @@ class Service:
     def __init__(self, host: Host, options: Options) -> None:
         self._host, self._options = host, options
         self._config, self._config_problem = options.load_config(), ""
-        self._log = LogKeeper(host, options.dirs, options.dry_run, self._tell, self._start, lambda: self._now.s)
-        self._store, self._say = self._log.store, self._log.messages.say
+        self._messages = Messages(host)
+        self._say = self._messages.say
+        try:
+            self._store = Store(options.dirs, host, self._say)
+        except BaseException:
+            self._messages.flush()
+            raise
+        self._saver = Saver(host, self._store, options.dry_run, self._tell, self._start, lambda: self._now.s)
         self._witness = Witness[Managed](options.tracer)
         self.roster = Roster(host, self._store, self._tell, self._read_clock, options.disks, options.flags)
         self._sender = Sender(host, self.roster)
@@ -79,13 +87,13 @@ class Service:
 
     def turn(self, until_s: float = math.inf) -> None:
         host, now_s, groups, quiet_s = self._host, self._now.s, self.roster.groups, self._quiet_s()
-        deadlines_s = [until_s, self._awake_s, self._ping_s + host.watchdog_s / 2, self._log.saver.deadline_s]
+        deadlines_s = [until_s, self._awake_s, self._ping_s + host.watchdog_s / 2, self._saver.deadline_s]
         deadlines_s += [self._witness.deadline_s(now_s), *[managed.deadline_s for managed in groups]]
         # A tracer that rings tells of a request at once. Without one, only a look can.
         blind = not self._witness.rings
         if blind and any(managed.group.around.name and managed.resting for managed in groups):
             look_s = ARRAY_LOOK_S
-        elif quiet_s < REST_AFTER_S or (blind and self._clients.waiting) or self._log.saver.watching:
+        elif quiet_s < REST_AFTER_S or (blind and self._clients.waiting) or self._saver.watching:
             look_s = LOOK_S
         else:
             look_s = min(max(quiet_s * REST_PART, REST_LOOK_S[0]), REST_LOOK_S[1])
@@ -93,7 +101,7 @@ class Service:
         self._handle(host.wait(look_s, min(deadlines_s) - self._store.offset_s, GATHER_S * gather))
 
     def close(self) -> None:
-        for owner in (self._clients, self.roster, self._log):
+        for owner in (self._clients, self.roster, self._saver.location, self._messages.location, self._store):
             owner.close()
 
     def status(self, private: bool) -> dict[str, Any]:
@@ -188,7 +196,7 @@ class Service:
             case e.Check():
                 self._checks.append(managed)
             case e.Reserve():
-                self._log.saver.ask(managed, self._now.s)
+                self._saver.ask(managed, self._now.s)
             case e.Replan() if self.roster.outdated(managed, self._config, self._power):
                 self._signals.add(Signal.RESCAN)
             case e.Announce():
@@ -202,7 +210,7 @@ class Service:
     def _check(self, managed: Managed) -> None:
         """The counters are read last, since a stop may follow at once."""
         if managed in self.roster.groups:
-            conditions, samples = self._sender.check(managed, self._log.messages.location), managed.sample()
+            conditions, samples = self._sender.check(managed, self._messages.location), managed.sample()
             self._read_clock()
             self._tell(managed, e.Counters(samples))
             self._tell(managed, e.Checked(conditions if samples else dict.fromkeys(conditions, e.Conditions(False))))
@@ -244,7 +252,8 @@ class Service:
             if Signal.RESCAN in signals or self._power != self._host.power():
                 self._rescan()
             self._review()
-        self._log.tend(may_save=not self._exiting)
+        self._saver.tend(self._now.s, may_save=not self._exiting)
+        self._messages.tend(self._now.s)
 
     def _review(self) -> None:
         """What changes with no event: the time zone, hours awake, and whether the clock is synchronised."""
@@ -252,7 +261,7 @@ class Service:
         self._now = now = self._now._replace(utc_offset_s=self._utc_offset_s)
         self._review_s = now.s + (REVIEW_EVERY_S if self._quiet_s() < REST_AFTER_S else REVIEW_AT_REST_S)
         self._awake_s = math.inf
-        self._log.credit_time_off(now.wall_s)
+        self._credit_time_off()
         for managed in self.roster.groups:
             plans = [disk.plan for disk in managed.group.disks]
             for minute in (minute for plan in plans for span in plan.awake_minutes for minute in span):
@@ -260,6 +269,13 @@ class Service:
             awake = any(plan.awake_at(int(now.local_s % DAY_S // 60)) for plan in plans)
             if awake or self._clients.holds(managed) != managed.life.orders.held:
                 self._tell(managed, e.Held(self._clients.holds(managed), awake))
+
+    def _credit_time_off(self) -> None:
+        """Once in a boot, when a time server vouches for it."""
+        off_s = self._store.look_at_clock(self._now.s, self._now.wall_s) if self._host.synchronised() else None
+        for managed in self.roster.groups:
+            if off_s and self._store.tell_once(managed.keys, "off", "boot"):
+                self._tell(managed, e.TimeOff(off_s))
 
     def _merge(self) -> None:
         """Lets go of every disk, to take it up again from the log that has come back, by whose clock it is later."""
@@ -269,7 +285,7 @@ class Service:
         self._now = self._time(self._host.now_s() + self._store.offset_s)
 
     def _reload(self) -> None:
-        self._log.messages.forget()
+        self._messages.forget()
         try:
             self._config, self._config_problem = self._options.load_config(), ""
         except BadInput as error:
@@ -284,7 +300,9 @@ class Service:
         self._witness.allow(config.trace)
         around = e.Surroundings("", self._options.dry_run, config.wake_at_once, self._witness.sees_commands)
         roster.update(config, self._power, around, host.devices_under(self._options.dirs.runtime), reload)
-        self._log.place(roster.groups, [disk for disk, _ in roster.left_alone])
+        left_alone = [disk for disk, _ in roster.left_alone]
+        self._saver.place(self._options.dirs.state, roster.groups, left_alone)
+        self._messages.location.place(host.devices_under_messages(), roster.groups, left_alone)
         self._witness.place({managed: list(managed.samplers) for managed in roster.groups})
         self._file.expire()
         for disk in (disk for managed in roster.groups for disk in managed.group.disks):
@@ -305,18 +323,18 @@ class Service:
         for managed in groups:
             self._tell(managed, e.Notice.LEAVING)
         self._turn_until(lambda: not any(managed.life.at_work for managed in groups), LONGEST_EXIT_WAIT_S)
-        self._log.credit_time_off(self._now.wall_s)
+        self._credit_time_off()
         self.roster.finish()
         self._witness.place({})
         store.flush()
         self._turn_until(lambda: not store.saving, LONGEST_LAST_SAVE_S)
-        for _ in range(2 if self._log.saver.due_at_exit(self._now.s, restarting) else 0):
-            self._log.save({})  # with no reserve, since the log then holds every stop
+        for _ in range(2 if self._saver.due_at_exit(self._now.s, restarting) else 0):
+            self._saver.save({})  # with no reserve, since the log then holds every stop
             self._turn_until(lambda: not store.saving, LONGEST_LAST_SAVE_S)
             if not store.must_merge:
                 break
             store.merge()
-        self._log.messages.flush(self._now.s)
+        self._messages.flush(self._now.s)
         self.running = False
         self._file.expire()
         self._file.write(self._own_status(), [managed.life for managed in groups], self._now)

@@ -75,12 +75,15 @@ class Managed:
         return min(disk.spun_s for disk in self.group.disks)
 
 
+Tell = Callable[[Managed, e.Event], None]
+
+
 class Roster:
     def __init__(
         self,
         host: Host,
         store: Store,
-        tell: Callable[[Managed, e.Event], None],
+        tell: Tell,
         read_clock: Callable[[], e.Now],
         wanted: Sequence[str],
         flags: Mapping[str, Any],

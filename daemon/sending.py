@@ -10,18 +10,18 @@ from spinwise.daemon.core.power import State
 from spinwise.daemon.host.counters import Commands, Stat
 from spinwise.daemon.host.interface import Host, Job, Port
 from spinwise.daemon.host.sampler import SUSPENDED
-from spinwise.daemon.log.location import Disks, LogLocation
 from spinwise.daemon.protocols.exchanges import Change
 from spinwise.daemon.protocols.kinds import Kernel
 from spinwise.daemon.protocols.messages import Command, ProgramResult, Response
 from spinwise.daemon.roster import Managed, Roster
+from spinwise.daemon.saving.location import LogLocation
 
 
 class Sender:
     def __init__(self, host: Host, roster: Roster) -> None:
         self._host, self._roster = host, roster
 
-    def check(self, managed: Managed, journal: LogLocation[Disks]) -> dict[str, e.Conditions]:
+    def check(self, managed: Managed, journal: LogLocation) -> dict[str, e.Conditions]:
         conditions = {}
         for disk in managed.group.disks:
             port = managed.samplers[disk.info.device].port

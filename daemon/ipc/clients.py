@@ -6,14 +6,14 @@ from typing import Any
 from spinwise.daemon.core import events as e
 from spinwise.daemon.core.orders import INTERRUPTED
 from spinwise.daemon.host.interface import Order
-from spinwise.daemon.roster import Managed, Roster
+from spinwise.daemon.roster import Managed, Roster, Tell
 
 PUBLIC_VERBS = ("public-events", "public-status", "watch")  # they leave out programs, which are as private as the log
 VERBS = ("hold", "sleep", "wake", "clear", "reload", "events", "status", *PUBLIC_VERBS)
 
 
 class Clients:
-    def __init__(self, roster: Roster, tell: Callable[[Managed, e.Event], None], dry_run: bool) -> None:
+    def __init__(self, roster: Roster, tell: Tell, dry_run: bool) -> None:
         self._roster, self._tell, self._dry_run = roster, tell, dry_run
         self._holds: dict[Order, str] = {}  # each with its disk's identity
         self._listeners: list[Order] = []

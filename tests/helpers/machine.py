@@ -8,12 +8,12 @@ import threading
 from contextlib import suppress
 
 from spinwise.admin import status
+from spinwise.admin.log.history import read_histories
 from spinwise.analysis.replay import check_log
 from spinwise.daemon.config.file import Config
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.host.interface import DiskInfo, Order, Signal
 from spinwise.daemon.host.simulated.world import SimulatedHost
-from spinwise.daemon.log.history import read_histories
 from spinwise.daemon.loop import Options, Service
 from spinwise.daemon.tracing.simulated import SimulatedTracer
 from spinwise.daemon.tracing.tracer import OURSELVES, Who

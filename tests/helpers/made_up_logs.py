@@ -7,8 +7,8 @@ from collections import namedtuple
 from datetime import UTC, datetime
 from pathlib import Path
 
+from spinwise.admin.log.history import read_histories
 from spinwise.daemon.host.dirs import Dirs
-from spinwise.daemon.log.history import read_histories
 from spinwise.daemon.log.rows import disk_id, event_row, period_row
 from spinwise.daemon.log.spool import Spool
 from spinwise.learner.events import Burst, Configure

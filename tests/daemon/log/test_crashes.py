@@ -18,8 +18,8 @@ from pathlib import Path
 import pytest
 from machine import Machine
 
+from spinwise.admin.log.views import opened
 from spinwise.daemon.log import database
-from spinwise.daemon.log.reading import opened
 
 FORMAT_1 = Path(__file__).resolve().parents[2] / "fixtures" / "format-1"
 PER_DAY = 12

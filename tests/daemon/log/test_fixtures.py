@@ -12,8 +12,8 @@ import pytest
 from machine import check_budget, check_replay
 from stored_day import CONFIG, plug_in
 
+from spinwise.admin.log.views import opened
 from spinwise.daemon.log import database, format, rows, spool
-from spinwise.daemon.log.reading import opened
 from spinwise.daemon.log.tally import Tally
 from spinwise.learner.budget import Budget
 from spinwise.learner.controller import Controller

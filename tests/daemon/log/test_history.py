@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 from made_up_logs import DESKTOP, MIDNIGHT_S, history, in_a_row, period, read_back, write_log
 
+from spinwise.admin.log import history as reader
 from spinwise.analysis.replay import check_log
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.log import database, rows
-from spinwise.daemon.log import history as reader
 from spinwise.learner.events import Configure
 from spinwise.learner.records import Cause, Ending, Outcome
 

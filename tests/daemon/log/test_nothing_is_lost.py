@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 from machine import DAY_S, check_budget, check_replay
 
+from spinwise.admin.log.views import opened
 from spinwise.daemon.host.interface import Signal
 from spinwise.daemon.log import database, spool, store
-from spinwise.daemon.log.reading import opened
 from spinwise.learner.records import Ending
 
 

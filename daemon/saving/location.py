@@ -1,57 +1,30 @@
 """The hard disks under a directory, and whether a write there would wake one."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Generic, Protocol, TypeVar
 
 from spinwise.daemon.host.counters import Stat
 from spinwise.daemon.host.interface import DiskInfo, Host, Port
-from spinwise.learner.budget import Budget
+from spinwise.daemon.roster import Managed
 
 JUST_NOW_S = 3.0  # shorter than any disk's own timer
 IN_A_BURST_S = 0.5
 
 
-class Activity(Protocol):
-    active_s: float
-    requested_s: float  # when a request was last seen
-    written_s: float
-
-
-class Disks(Protocol):
-    """Managed disks that sleep together. The log only reads this."""
-
-    keys: list[int]
-
-    @property
-    def samplers(self) -> Collection[str]: ...
-    @property
-    def group(self) -> Activity: ...
-    @property
-    def budget(self) -> Budget: ...
-    @property
-    def resting(self) -> bool: ...
-    @property
-    def spun_s(self) -> float: ...
-
-
-G = TypeVar("G", bound=Disks)
-
-
-class LogLocation(Generic[G]):
+class LogLocation:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.managed: list[G] = []
+        self.managed: list[Managed] = []
         self.unmanaged: list[Port] = []  # something else may put them to sleep
         self._stats: list[bytes] = []
         self._looked_s = self._used_s = -math.inf
 
     @property
     def resting(self) -> bool:
-        return any(home.resting for home in self.managed)
+        return any(managed.resting for managed in self.managed)
 
-    def place(self, devices: set[str], groups: Sequence[G], left_alone: Sequence[DiskInfo]) -> None:
+    def place(self, devices: set[str], groups: Sequence[Managed], left_alone: Sequence[DiskInfo]) -> None:
         self.close()
         self.managed = [group for group in groups if not devices.isdisjoint(group.samplers)]
         for disk in left_alone:
@@ -72,11 +45,11 @@ class LogLocation(Generic[G]):
 
     def spinning(self, now_s: float) -> bool:
         """By evidence that is fresh, since a disk's own timer may stop it."""
-        spun_s = [home.spun_s for home in self.managed] + [self._used_s] * bool(self.unmanaged)
+        spun_s = [managed.spun_s for managed in self.managed] + [self._used_s] * bool(self.unmanaged)
         return not self.resting and min(spun_s, default=now_s) >= now_s - JUST_NOW_S
 
     def in_use(self, now_s: float) -> bool:
-        requested = not self.managed or any(home.group.requested_s >= now_s - IN_A_BURST_S for home in self.managed)
+        requested = not self.managed or any(m.group.requested_s >= now_s - IN_A_BURST_S for m in self.managed)
         return requested and self.spinning(now_s)
 
     def close(self) -> None:

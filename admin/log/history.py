@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spinwise.admin.log.views import opened
 from spinwise.daemon.host.dirs import GROUP, Dirs
 from spinwise.daemon.log import database, format, rows, spool
-from spinwise.daemon.log.reading import opened
 from spinwise.daemon.log.rows import GARBLED
 from spinwise.learner.energy import Bools, Ints
 from spinwise.learner.errors import BadInput

@@ -4,7 +4,7 @@ import math
 from collections import deque
 
 from spinwise.daemon.host.interface import Host
-from spinwise.daemon.log.location import Disks, LogLocation
+from spinwise.daemon.saving.location import LogLocation
 
 KEPT_MESSAGES = 200
 
@@ -12,7 +12,7 @@ KEPT_MESSAGES = 200
 class Messages:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.location = LogLocation[Disks](host)
+        self.location = LogLocation(host)
         self._waiting: deque[str] = deque(maxlen=KEPT_MESSAGES)
         self._said: deque[str] = deque(maxlen=KEPT_MESSAGES)
 

@@ -1,0 +1,1 @@
+"""Reading the log back, which the service itself never does."""
