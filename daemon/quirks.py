@@ -12,6 +12,7 @@ STRIKES = 2  # nothing is held against a disk on one observation
 FAST_WAKES = 3  # one fast request shows nothing, since the drive's cache may have served it
 REMEMBERED_DAYS = 60.0  # of the cycles that a disk makes by itself
 _PASSING = ("self_testing", "self_test_left")
+_OWN_TIMERS = ("apm", "idle_b_s", "standby_s")  # after a change, how often it parked or stopped before says nothing
 _FAULTS = (
     *("obeys", "failures", "fast_wakes", "asking_wakes", "ask_strikes", "monitor_wakes", "harm", "slow_failures"),
     "self_test_until_s",
@@ -109,6 +110,8 @@ class Quirks(NamedTuple):
         told = {key: value for key, value in reading.items() if value is not None and key not in _PASSING}
         if told.keys() & {"starts", "head_loads"}:
             told |= self._own_cycles(told.get("starts"), told.get("head_loads"), at_s)
+        if any(getattr(self, key) not in (None, told[key]) for key in told.keys() & _OWN_TIMERS):
+            told |= {"own_starts": 0.0, "own_head_loads": 0.0, "watched_days": 0.0}
         if told.keys() & {"starts", "head_loads", "temperature_c", "passed"}:
             told["read_at_s"] = at_s
         return self._replace(**told, identified=True)

@@ -80,8 +80,8 @@ class Asking:
                 self.want(Task.ASK, Task.READ)
 
     def on_foreign_command(self, seen: Sighting, now: Now) -> None:
-        self.disk.on_foreign_command(seen, now)
-        if seen.ok and action_of(seen.cdb) in evidence.CHANGES_SETTINGS:
+        self.disk.on_foreign_command(seen, action := action_of(seen.cdb), now)
+        if seen.ok and action in evidence.CHANGES_SETTINGS:
             self._settings_s = -math.inf
             self.want(Task.ASK, Task.READ)
 

@@ -12,7 +12,7 @@ from spinwise.daemon.core.events import Announce, Changed, Effect, Now, Say, Sen
 from spinwise.daemon.core.power import MAY_SLEEP, TURNING, Evidence, Observation, Sleep, Spindle, State, advance
 from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.host.interface import DiskInfo
-from spinwise.daemon.protocols.commands import Action, action_of
+from spinwise.daemon.protocols.commands import Action
 from spinwise.daemon.protocols.exchanges import Change, Exchange
 from spinwise.daemon.protocols.kinds import KINDS, RUNTIME_PM, ProbePolicy
 from spinwise.daemon.protocols.messages import Says
@@ -221,9 +221,9 @@ class Disk:
                 pending=pending, pending_s=now.s
             )
 
-    def on_foreign_command(self, seen: Sighting, now: Now) -> None:
+    def on_foreign_command(self, seen: Sighting, action: Action, now: Now) -> None:
         """Another program's, as the kernel traced it."""
-        action, foreign = action_of(seen.cdb), self.foreign or ForeignCommands(seen.at_s, now.s, now.s)
+        foreign = self.foreign or ForeignCommands(seen.at_s, now.s, now.s)
         if action is Action.STOP and self.state is State.STOP_SENT:
             return  # the kernel sends it for us
         waker = foreign.waker or (seen.who if seen.cdb and action not in evidence.HARMLESS else None)

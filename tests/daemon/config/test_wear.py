@@ -116,6 +116,19 @@ def test_parking_is_blamed_only_where_it_wears_the_disk_out():
     assert said(watched(seen(**EPC, head_loads=1000, idle_b_s=0), 5, 0, 200)) is None
 
 
+@pytest.mark.parametrize(
+    ("facts", "change"),
+    [(LAPTOP | {"apm": 128}, {"apm": 254}), (EPC | {"head_loads": 400_000, "idle_b_s": 120}, {"idle_b_s": 3600})],
+)
+def test_how_often_it_parked_under_other_settings_no_longer_counts(facts, change):
+    before = watched(seen(**facts), 30, 0, 700)
+    same, changed = (before.after_reading(facts | told, 30 * DAY_S) for told in ({}, change))
+    assert "700 times a day" in parking_wear(same, plan(same).settings)
+    later = changed.after_reading({"head_loads": changed.head_loads}, 33 * DAY_S)
+    assert parking_wear(later, plan(later).settings) is None
+    assert (budget(same) > 0, budget(later)) == (True, 0)  # each stop now adds a head load, and none is left
+
+
 def fleet(shared):
     with (shared / "fleet" / "disks.csv").open() as file:
         for row in csv.DictReader(file):
