@@ -54,7 +54,8 @@ class Accounts:
         self._log, self.tally = log, tally
         self._credits = [Credit(*stored) for stored in unproven]
         self.second_name = False  # of a spindle whose stops and savings are counted under its first
-        self._slow_s = 0.0  # the spindle's count when the last period ended
+        # The spindle's count when the open period began. It starts from zero in each service.
+        self._slow_s = -log.open.slow_s if log.open else 0.0
 
     def count_as(self, second_name: bool) -> None:
         self.second_name = second_name
@@ -92,6 +93,16 @@ class Accounts:
             tally.end_period(credit.slow_s)
             self._slow_s = spindle.slow_s
             self._credits = [*self._credits, credit][-MOST_CREDITS:]
+
+    def abandon(self, now: Now) -> None:
+        """For the period that the last service left open. Its day is by the wall clock, since the log's stood still."""
+        if period := self._log.open:
+            since_midnight_s = period.wall_s + period.end_s - period.start_s - (now.wall_s - now.local_s % DAY_S)
+            times_s = (period.asleep_s, period.end_s - period.burst_from_s)
+            self.tally.add(now.local_s, (0, 0), *(max(min(s, since_midnight_s), 0.0) for s in times_s))
+            self.tally.close_open()
+            self.tally.end_period(period.slow_s)
+            self._slow_s = 0.0
 
     def follow(self, before: Spindle, after: Spindle, now: Now) -> None:
         """After each piece of evidence."""

@@ -31,7 +31,7 @@ def remember(group: Group, now: Now) -> None:
             "starts": sleep.starts,
         }
         stop = [_fingerprint(disk, now), disk.says, sleep.from_s, disk.sample.commands.sent, stored]
-        disk.accounts.tally.note_stop(stop if resting and sleep.stopped else [])
+        disk.accounts.tally.note_stop(stop if resting and (sleep.stopped or sleep.confirmations) else [])
         disk.note(now.s)
 
 
@@ -43,8 +43,8 @@ def adopt(disks: Sequence[Disk], controllers: Sequence[Controller], dry_run: boo
         if sleep_on:
             _sleep_on(disk)
         elif disk.log.open:
+            disk.accounts.abandon(now)
             disk.log.abandon(own)
-            disk.accounts.tally.close_open()
     states = [own.save() for own in controllers]
     levels = [own.real_budget.resized(now.s, None).level for own in controllers]
     controller, state = Controller(), states[levels.index(min(levels))]
