@@ -137,6 +137,8 @@ class Roster:
         self.left_alone = [(disk, reason) for disk, reason in reasons.items() if reason]
         self._attached = {disk.attachment for disk in disks}
         self._regroup(selection.groups_of([disk for disk, _ in plans.values()], config), plans, around, reload)
+        # Nobody takes the answer to a command that is still out, so such a disk has to begin afresh.
+        self._close({_key(disk) for disk, _ in self.left_alone} & self._opened.keys())
 
     def outdated(self, managed: Managed, config: Config, power: Power) -> bool:
         """Whether what its disks have told of themselves calls for an update."""

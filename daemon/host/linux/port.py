@@ -63,8 +63,10 @@ class SysfsPort:
         return topology.array_at_work(self._name)
 
     def close(self) -> None:
-        while self._fds:
-            os.close(self._fds.popitem()[1])
+        """A job may still look, and then finds the disk gone."""
+        fds, self._fds = self._fds, {0: -1}
+        for fd in set(fds.values()) - {-1}:
+            os.close(fd)
 
     def send(self, command: Command) -> Response:
         try:

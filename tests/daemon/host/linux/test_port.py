@@ -54,3 +54,10 @@ def test_a_poll_that_counts_as_reads_on_a_disk_with_luks_and_no_partition_table(
             requests.append(is_request(before, after, after.counters.since(before.counters), True, own=False))
             before = after
     assert requests == [True, False, False, True]  # the first shows that commands count as reads
+
+
+def test_a_job_that_looks_after_the_port_was_closed_finds_the_disk_gone(tree):
+    with port_of() as port:
+        port.close()
+        with pytest.raises(OSError, match="Bad file"):
+            port.glance()
