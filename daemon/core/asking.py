@@ -110,7 +110,7 @@ class Asking:
     def on_answers(self, answers: list[Answer], sent: Sent, now: Now) -> None:
         disk = self.disk
         self._asked_s, overtaken = sent.at_s, disk.requests != sent.requests
-        in_use = sent.at_s - max(disk.used_s, disk.spindle.sleep.served_s) < JUST_NOW_S
+        in_use = disk.used_since(sent.at_s - JUST_NOW_S)
         for left, answer in enumerate(answers, 1 - len(answers)):
             tested = disk.spindle.quirks.truthful or sent.state is not State.SPINNING
             if overtaken and tested and answer.says in (Says.STANDBY, Says.SLOW):
@@ -139,7 +139,7 @@ class Asking:
         # Some old disks say for ever after a test that it is about to end.
         stuck_s = (before.self_test_stuck_s or now.s + STUCK_AFTER_S) if reading.get("self_test_left") == 0 else None
         self.self_testing = bool(reading.get("self_testing")) and now.s < (stuck_s or math.inf)
-        if reading.get("self_testing") is not None:
+        if reading.get("self_testing") is not None and not disk.foreign:  # or else one may have begun since
             disk.learn(now, self_test_stuck_s=stuck_s, self_test_until_s=None)
         # Later, nothing would show that a disk which cannot be asked still turns.
         self._repeat_s = now.s + LATELY_S / 2 if self.self_testing and not disk.askable else math.inf

@@ -59,7 +59,8 @@ class Disk:
         self.foreign: ForeignCommands | None = None
         self.waker: Who | None = None  # who sent the last commands that may have woken it
         self.sent: Sent | None = None
-        self.used_s = self.blind_s = self.retry_s = -math.inf  # its last request; last uncounted; next try at a stop
+        self.blind_s = self.retry_s = -math.inf  # when its requests were last not counted; the next try at a stop
+        self._used_s = self._doubted_s = -math.inf  # when a request was last seen; and what may have stopped it
         self.requests = self.uses = 0  # how many looks have shown a request; and a read or a wake
         self.trouble = ""  # what last stood in the way of a stop
         self._before_wake: Sample | None = None  # while its wake could still go wrong
@@ -97,7 +98,12 @@ class Disk:
     def spun_s(self) -> float:
         """The last time at which it is known to have turned."""
         doubtful = self.spindle.presumed and not self.probe.on_trust
-        return self.spindle.turned_s if doubtful else max(self.spindle.turned_s, self.used_s)
+        spun_s = self.spindle.turned_s if doubtful else max(self.spindle.turned_s, self._used_s)
+        return spun_s if spun_s > self._doubted_s else -math.inf
+
+    def used_since(self, at_s: float) -> bool:
+        """Whether it has served a request since then, and nothing can have stopped it after that."""
+        return self._used_s > max(self._doubted_s, at_s)
 
     def follow(self, info: DiskInfo, plan: Plan, around: Surroundings, now: Now) -> None:
         if hasattr(self, "plan") and plan.settings != self.plan.settings:
@@ -106,6 +112,8 @@ class Disk:
         self.info, self.plan, self.around = info, plan, around
 
     def observe(self, seen: Observation, now: Now) -> None:
+        if seen.evidence is Evidence.SAYS_SPINNING and seen.at_s >= self._doubted_s:
+            self._doubted_s = -math.inf
         self.become(advance(self.spindle, seen, self.probe), now)
 
     def learn(self, now: Now, **quirks: Any) -> None:
@@ -226,6 +234,8 @@ class Disk:
         foreign = self.foreign or ForeignCommands(seen.at_s, now.s, now.s)
         if action is Action.STOP and self.state is State.STOP_SENT:
             return  # the kernel sends it for us
+        if action is Action.STOP:
+            self._doubted_s = now.s
         waker = foreign.waker or (seen.who if seen.cdb and action not in evidence.HARMLESS else None)
         if seen.ok is None and seen.who:
             self.accounts.tally.count_command(*seen.who, action, seen.at_s)
@@ -246,6 +256,8 @@ class Disk:
         assert self.foreign is not None
         foreign, self.foreign, quirks = self.foreign, None, self.spindle.quirks
         self.count_commands(now)
+        if not self.around.traced and foreign.waited_s < evidence.SHORTEST_WAIT_S:
+            self._doubted_s = now.s  # one may have been a stop
         found = evidence.evidence_of(foreign, self.askable, bool(quirks.asking_wakes))
         if self.state is State.SPINNING and Action.SELF_TEST in foreign.actions:
             found = Evidence.IN_USE
@@ -278,8 +290,12 @@ class Disk:
         # While the kernel starts a disk that it has suspended, only its start command shows that a request waits.
         waited_s = foreign.heard(before, self.sample, now.s).waited_s if foreign else 0.0
         last_s, first_s = (foreign.since_s, foreign.first_s) if foreign and waited_s else (now.looked_s, now.s)
-        # A request in flight is there now. One that has ended may have come just after the last look.
-        self.used_s = now.s if change.in_flight or now.s - now.looked_s < PROMPT_S else now.looked_s
+        self._used_s = now.s
+        # A request that has ended may have come just after the last look, and its own timer or a command after that.
+        countable = not (self.sample.counters.in_flight or self.around.traced or before.suspended)
+        late = not change.in_flight and now.s - now.looked_s >= PROMPT_S
+        if late or (countable and activity.commands_beside_requests(before, self.sample)):
+            self._doubted_s = now.s
         self.requests += 1
         self.uses += change.read_sectors > (WRITE_BACK_SECTORS if change.writes else 0)
         stuck = before.counters.in_flight and not change.completed

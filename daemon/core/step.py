@@ -13,6 +13,7 @@ from spinwise.daemon.core.events import Effect, Now
 from spinwise.daemon.core.life import Life
 from spinwise.daemon.core.power import MAY_SLEEP, Evidence, State
 from spinwise.daemon.protocols.exchanges import Ask
+from spinwise.daemon.protocols.messages import Receipt
 from spinwise.daemon.tracing.tracer import OURSELVES
 from spinwise.daemon.veto import Veto
 from spinwise.learner.controller import Phase
@@ -77,7 +78,7 @@ def on_traced(life: Life, event: e.Traced, now: Now) -> None:
     elif event.device:
         life.members[event.device].disk.on_traced_request(seen.at_s, now)
         life.look_soon(now.s)
-    if seen.who and seen.kind in ("read", "write"):
+    if seen.who and seen.kind != "command":
         life.stopping.on_programs_request(event.device is not None, now)
 
 
@@ -88,7 +89,8 @@ def on_answered(life: Life, event: e.Answered, now: Now) -> None:
     if disk.changing:
         disk.on_sent(event.sample, event.commands, now)
         # I/O that began and ended within a quick command spun nothing up, so it must not start a loop of stops.
-        if event.result and now.s < sent.at_s + SHORTEST_IDLE_S and not event.sample.counters.in_flight:
+        taken = event.result and event.result.receipt is Receipt.TAKEN
+        if taken and now.s < sent.at_s + SHORTEST_IDLE_S and not event.sample.counters.in_flight:
             disk.ignore_io(event.sample)
         life.stopping.on_result(member, sent.at_s, event.result, now)
         life.look(member, event.sample, now)

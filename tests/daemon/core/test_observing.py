@@ -329,7 +329,7 @@ def test_a_disk_that_is_taken_at_its_word_is_credited_from_its_first_answer_of_s
     machine.config |= {"policy": "never", "disk": {disk.info.device: {"manage": True}}}
     machine.start()
     machine.use(disk, then=10)
-    disk.foreign(firmware.ata_cdb(0xE0), "hdparm")
+    disk.foreign(STANDBY_NOW, "hdparm")
     while machine.status(disk)["state"] != "standby":
         machine.wait(5)
     machine.wait(100)
@@ -361,3 +361,38 @@ def test_a_disk_that_is_taken_at_its_word_is_credited_if_it_sleeps_at_the_start(
     assert (status["state"], status["stops_total"], status["problem"]) == ("spinning", 0, None)
     machine.wait(60)
     assert (len(disk.stops_s), machine.status(disk)["state"]) == (1, "standby")
+
+
+@pytest.mark.parametrize("holds_log", [False, True])
+@pytest.mark.parametrize("facts", [{}, MUTE], ids=["sata", "mute"])
+def test_a_short_job_that_ends_with_hdparm_y_leaves_the_disk_asleep(either, facts, holds_log):
+    disk = either.disk(**facts)
+    either.host.state_disk = disk if holds_log else None
+    either.start()
+    periods(either, disk, 1, idle_s=400)
+    either.wait(1000)
+    either.host.at(either.now_s + 2.8, lambda: disk.foreign(STANDBY_NOW, "hdparm"))
+    either.use(disk, then=900)
+    assert wakers(disk) == ["user", "user"]
+
+
+@pytest.mark.parametrize("holds_log", [False, True])
+def test_a_disk_whose_own_timer_is_shorter_than_a_look_at_rest_is_not_woken(machine, holds_log):
+    disk, machine.watched = machine.disk(), False
+    machine.host.state_disk = disk if holds_log else None
+    machine.start()
+    periods(machine, disk, 1, idle_s=400)
+    machine.wait(2000)
+    machine.status()  # so the next look is 40 s away
+    disk.standby_s = 20
+    machine.use(disk, then=900)
+    assert wakers(disk) == ["user", "user"]
+
+
+def test_the_check_for_a_self_test_does_not_undo_an_untraced_hdparm_y(machine):
+    disk = machine.disk(**MUTE)
+    machine.start()
+    machine.use(disk, then=10)
+    disk.foreign(STANDBY_NOW, "hdparm")
+    machine.wait(900)
+    assert disk.wakes == []

@@ -3,12 +3,13 @@
 import errno
 
 import pytest
-from disks import MUTE, UAS, listen, periods, wakers
+from disks import MUTE, SAS, UAS, listen, periods, wakers
 from machine import check_replay
 
 from spinwise.daemon.host.simulated import firmware
 from spinwise.daemon.log import spool
 from spinwise.daemon.protocols.exchanges import Change
+from spinwise.daemon.protocols.messages import ProgramResult
 
 
 def test_a_self_test_that_begins_during_the_flush_is_not_aborted(either):
@@ -232,3 +233,64 @@ def test_a_stop_that_fell_due_while_the_service_stalled_is_in_no_replay(either, 
     machine.use(disk, then=10)
     assert len(disk.stops_s) == 1
     check_replay(machine.history(disk), missed=1)
+
+
+def test_a_self_test_that_begins_during_the_reading_before_a_stop_is_not_aborted(machine):
+    disk = machine.disk()
+    machine.trace()
+    machine.start()
+    machine.use(disk, then=10)
+    respond = disk.respond
+
+    def and_then_a_test(command):
+        if command.name == "SMART READ DATA" and not disk.self_testing:
+            disk.respond = respond
+            machine.host.at(machine.now_s, lambda: disk.foreign(firmware.ata_cdb(0xB0, 0xD4, lba=2), "smartd"))
+        return respond(command)
+
+    disk.respond = and_then_a_test
+    machine.wait(600)
+    assert (disk.self_testing, disk.harm) == (True, [])
+
+
+def test_a_request_during_a_rejected_stop_calls_off_the_next_kind_of_stop(either):
+    disk = either.disk(**SAS)
+    either.start()
+    either.use(disk, then=10)
+    answer = disk.answer
+
+    def and_then_a_read(command):
+        disk.answer = answer
+        either.host.at(either.now_s, lambda: either.host.use(disk))
+        return answer(command)
+
+    disk.answer = and_then_a_read
+    either.wait(300)
+    assert disk.answer == answer and disk.stops_s
+    assert disk.shortest_idle_at_stop_s >= 30
+
+
+def test_a_traced_program_that_writes_to_the_cache_while_xfs_settles_restarts_the_timeout(machine):
+    disk = machine.disk(xfs=True)
+    machine.trace()
+    machine.start()
+    disk.write_later(5)
+    machine.use(disk, then=70)
+    assert disk.flushes_s and not disk.stops_s
+    disk.write_later(15)
+    machine.wait(900)
+    assert disk.stops_s and disk.shortest_idle_at_stop_s >= 30
+
+
+def test_a_disk_that_is_left_alone_while_a_command_is_out_is_stopped_once_it_is_managed_again(machine):
+    disk = machine.disk()
+    machine.start()
+    machine.host.faults["CHECK POWER MODE"] = ProgramResult(None, "no answer", 20)
+    machine.use(disk, then=65)
+    machine.host.faults.clear()
+    machine.reload(disk={"serial-sda": {"idle_w": 3}, "/dev/sda": {"standby_w": 4}})
+    assert "contradict" in machine.service.roster.left_alone[0][1]
+    machine.wait(60)
+    machine.reload(disk={})
+    machine.use(disk, then=3600)
+    assert disk.stops_s
