@@ -29,7 +29,7 @@ from spinwise.learner.settings import DAY_S
 ARRAY_LOOK_S = 0.5  # while an array sleeps, so that the rest start within a second of the first
 # Once every disk has been quiet for a while, a look comes after this part of that time, within these limits.
 REST_AFTER_S, REST_PART, REST_LOOK_S = 280.0, 1 / 30, (11.5, 40.0)
-GATHER_S = 0.2  # at rest, the answers of all disks are taken at one wake-up
+GATHER_S = 0.7  # at rest, the answers of all disks are taken at one wake-up, if they come within this time
 REVIEW_EVERY_S, REVIEW_AT_REST_S = 10.0, 120.0
 LONGEST_EXIT_WAIT_S = 3.0  # for a stop or a question that is under way
 LONGEST_LAST_SAVE_S = 40.0  # time for a spin-up, twice within the 90 s that systemd gives a service to end

@@ -27,7 +27,7 @@ TRIAL_S = HOUR_S  # how long a disk on trial goes unasked, doubled for each furt
 # next, so that all disks that are due are asked at one look.
 QUIET_S = (280.0, 3000.0)
 ASK_AWAKE_S, ASK_ASLEEP_S = (240.0, 240.0, 240.0), (10.0, 120.0, 240.0)
-ASK_ON_TRUST_S = (240.0, 240.0, 3600.0)  # each question runs a program, and its sleep needs no proof
+ASK_ON_TRUST_S = (10.0, 240.0, 3600.0)  # each question runs a program, and its sleep needs no proof
 _TURNS = (Evidence.SAYS_SPINNING, Evidence.SAYS_SLOW)
 
 

@@ -115,8 +115,9 @@ class Host(Protocol):
         """By the time zone as it is set now."""
 
     def wait(self, look_s: float, until_s: float, deaf_s: float) -> Sequence[Signal | Order | Job]:
-        """Returns after `look_s`, at `until_s`, or when a job ends or a message comes, but not within `deaf_s`.
+        """Returns after `look_s`, at `until_s`, or when a job ends or a message comes.
 
+        First it heeds nothing until the jobs that were just started have all ended, for `deaf_s` at most.
         A host that knows that no counter will move may skip looks.
         """
 

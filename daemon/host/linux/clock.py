@@ -1,9 +1,19 @@
-"""Whether the wall clock can be believed."""
+"""The wall clock: its zone, and whether it can be believed."""
 
 import ctypes
+import os
+import time
 
 _LIBC, _TIME_ERROR = ctypes.CDLL(None), 5
 _TIMEX_BYTES = 512  # more than `struct timex` takes on any architecture
+
+
+def utc_offset_s() -> float:
+    # glibc looks at the file that TZ names again only if TZ has changed, so it is spelled in two ways by turns.
+    if (path := os.environ.get("TZ", "").removeprefix(":")).startswith("/"):
+        os.environ["TZ"] = path[1:] if path.startswith("//") else f"/{path}"
+    time.tzset()
+    return time.localtime().tm_gmtoff
 
 
 def synchronised() -> bool:

@@ -52,12 +52,15 @@ class LinuxHost:
         self._alarms: dict[int, Callable[[], None]] = {}
         self._waiting: list[tuple[Job, Callable[[], object]]] = []
         self._ended: deque[Job] = deque()
+        self._gathered: set[Job] = set()  # of these, only the last to end rings
         self._checked_s = self._aliases_s = -math.inf
         self._soon_s = math.inf  # when files are next checked
 
         # Signals and finished jobs each write a byte here, which ends the wait.
         self._bell, self._ring = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._poller.register(self._bell, select.EPOLLIN)
+        self._bell_alone = select.poll()
+        self._bell_alone.register(self._bell, select.POLLIN)
         signal.set_wakeup_fd(self._ring)
         for number in _SIGNALS:
             signal.signal(number, lambda number, frame: None)
@@ -111,15 +114,17 @@ class LinuxHost:
         return clock.synchronised()
 
     def utc_offset_s(self) -> float:
-        time.tzset()
-        return time.localtime().tm_gmtoff
+        return clock.utc_offset_s()
 
     def wait(self, look_s: float, until_s: float, deaf_s: float) -> Sequence[Signal | Order | Job]:
+        self._gathered = {job for job, _ in self._waiting if deaf_s}
         # `threading` would sleep until each had begun. Nor can one of these that is stuck on a dead disk delay an exit.
         while self._waiting:
             _thread.start_new_thread(self._work, self._waiting.pop(0))
         if deaf_s:
-            time.sleep(deaf_s)
+            self._bell_alone.poll(deaf_s * 1000)
+            self._gathered = set()
+            look_s *= not self._ended  # they have not rung if another is still out
         news: list[Signal | Order | Job] = []
         silent_s = min((listener.deadline_s for listener in self._listeners), default=math.inf)
         for fd, _ in self._poller.poll(max(min(look_s, min(until_s, self._soon_s, silent_s) - self.now_s()), 0.0), 16):
@@ -201,8 +206,10 @@ class LinuxHost:
         programs.claim(_thread.get_native_id())
         job.run(work)
         self._ended.append(job)
-        with suppress(BlockingIOError):
-            os.write(self._ring, b"\0")
+        self._gathered.discard(job)
+        if not self._gathered:
+            with suppress(BlockingIOError):
+                os.write(self._ring, b"\0")
 
     def _read_udev(self) -> list[Signal]:
         signals = set()

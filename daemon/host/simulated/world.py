@@ -77,6 +77,7 @@ class SimulatedHost:
         self.state_disk: SimulatedDisk | None = None  # also takes the messages
         self.faults: dict[str, ProgramResult] = {}  # by program, command or device: given instead of the true answer
         self.job_s = 0.0  # how long the job that is being started will take
+        self._jobs_end_s = 0.0
         self.save_s = 0.0
         self.echo_s: float | None = None  # how long after a sync the state disk is written once more
         self.unresolved: dict[str, str] = {}
@@ -161,7 +162,7 @@ class SimulatedHost:
     def wait(self, look_s: float, until_s: float, deaf_s: float) -> Sequence[Signal | Order | Job]:
         self.turns += 1
         if deaf_s:
-            end_s = self.time_s + deaf_s
+            end_s = min(self.time_s + deaf_s, self._jobs_end_s)
             while self.time_s < end_s and self._agenda and self._agenda[0][0] <= end_s:
                 self._act()
             self.time_s = max(self.time_s, end_s)
@@ -202,7 +203,8 @@ class SimulatedHost:
             self._ended.append(job)
             self.ring()
 
-        self.at(self.time_s + self.job_s + LATENCY_S, finish)
+        self.at(end_s := self.time_s + self.job_s + LATENCY_S, finish)
+        self._jobs_end_s = max(self._jobs_end_s, end_s + LATENCY_S)
         return job
 
     def run(self, command: Sequence[str]) -> ProgramResult:

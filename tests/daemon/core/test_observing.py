@@ -396,3 +396,14 @@ def test_the_check_for_a_self_test_does_not_undo_an_untraced_hdparm_y(machine):
     disk.foreign(STANDBY_NOW, "hdparm")
     machine.wait(900)
     assert disk.wakes == []
+
+
+def test_a_disk_that_is_taken_at_its_word_is_soon_found_awake_after_a_stop(machine):
+    disk = machine.disk(bus="loop", spin_up_s=0)
+    machine.config |= {"disk": {disk.info.device: {"manage": True}}}
+    machine.start()
+    machine.use(disk, then=75)
+    disk.start("firmware")
+    machine.wait(15)
+    assert machine.status(disk)["state"] == "spinning"
+    assert credited_s(machine, disk) <= truly_asleep_s(disk, machine.now_s)

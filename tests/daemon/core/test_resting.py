@@ -1,5 +1,6 @@
 """The loop sleeps when the disks do, and nothing that users see gets slower or less true for it."""
 
+import itertools
 import random
 
 import pytest
@@ -130,3 +131,13 @@ def test_a_service_that_waits_for_its_first_disk_looks_often_at_first(machine):
     assert turns_in(machine, 120) > 100
     machine.wait(3600)
     assert turns_in(machine, 3600) <= 120
+
+
+def test_the_answers_of_many_slow_disks_are_taken_at_one_wake_up(either):
+    disks, answer_s = [either.disk(f"sd{n}") for n in range(8)], itertools.cycle([0.3, 0.4, 0.5, 0.6])
+    for disk in disks:
+        disk.respond = lambda command, respond=disk.respond: respond(command)._replace(took_s=next(answer_s))
+    either.config["policy"], either.host.longest_skip_s = "never", 0
+    either.start()
+    either.wait(3700)
+    assert turns_in(either, 3600) <= 120
