@@ -59,7 +59,7 @@ def commands_beside_requests(before: Sample, after: Sample) -> bool:
     """Whether it has been sent a command that was no request."""
     commands, change = after.commands.since(before.commands), after.counters.since(before.counters)
     requests = change.completed + change.flushes if after.layer_reads is None else min(change.completed, change.sectors)
-    return commands.sent > requests
+    return commands.sent + before.counters.in_flight > requests  # those in flight had been sent already
 
 
 def harm_in(before: Sample, after: Sample) -> str | None:

@@ -13,6 +13,8 @@ from spinwise.learner.controller import Controller
 from spinwise.learner.events import Checkpoint
 from spinwise.learner.records import Outcome
 
+LONGEST_UNWATCHED_S = 900.0  # any longer, and a command may have woken a disk that has since stopped again
+
 
 def remember(group: Group, now: Now) -> None:
     """Writes down how things stand, and what the next service needs to go on as this one would have."""
@@ -56,9 +58,11 @@ def adopt(disks: Sequence[Disk], controllers: Sequence[Controller], dry_run: boo
 
 
 def _slept_through(disk: Disk, now: Now) -> bool:
-    period = disk.log.open
-    left_asleep = period is not None and (period.stopped or period.asleep_s > 0)
-    return left_asleep and disk.state is State.UNSEEN and disk.accounts.tally.last_stop[:1] == [_fingerprint(disk, now)]
+    period, stop = disk.log.open, disk.accounts.tally.last_stop
+    if period is None or disk.state is not State.UNSEEN or stop[:1] != [_fingerprint(disk, now)]:
+        return False
+    commanded = stop[3] != disk.sample.commands.sent  # after a crash, also by the last service's own questions
+    return (period.stopped or period.asleep_s > 0) and not (commanded and now.s >= period.end_s + LONGEST_UNWATCHED_S)
 
 
 def _sleep_on(disk: Disk) -> None:

@@ -95,6 +95,11 @@ class Disk:
         return bool(self.may_ask and self.spindle.quirks.askable and tested and not self.sample.suspended)
 
     @property
+    def needs_prompt_looks(self) -> bool:
+        """Whether only a request that is seen at once can show that it spins."""
+        return self.may_ask and not (self.askable or self.around.traced)
+
+    @property
     def spun_s(self) -> float:
         """The last time at which it is known to have turned."""
         doubtful = self.spindle.presumed and not self.probe.on_trust
@@ -168,6 +173,8 @@ class Disk:
         """When its counters are to be looked at, even if they stand still."""
         if self.foreign:
             return now_s + SOON_S
+        if self.state is State.SPINNING and self.spindle.quirks.self_test_until_s and self.needs_prompt_looks:
+            return now_s + LOOK_S
         return self.spindle.sleep.woke_s + LONGEST_SPIN_UP_S if self.state is State.SPINNING_UP else math.inf
 
     def announce(self, problem: str, cause: str, program: str) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from spinwise.daemon.core import vetoes
 from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.events import Now, Reply, Wake
-from spinwise.daemon.core.power import State
+from spinwise.daemon.core.power import MAY_SLEEP, State
 from spinwise.daemon.core.stopping import Stopping
 from spinwise.learner.controller import Phase
 from spinwise.learner.records import Ending
@@ -28,6 +28,7 @@ class Orders:
     def __init__(self, stopping: Stopping) -> None:
         self.group, self._stopping = stopping.group, stopping
         self.held = False  # by a user, or for hours awake
+        self._hours_woke = False  # the present hours awake have started the disks
         self.waking: set[Disk] = set()  # those that are being read, to start them
         self._to_wake: list[Disk] = []
         self._error: str | None = None
@@ -48,6 +49,14 @@ class Orders:
         if held:
             self._stopping.call_off(vetoes.HELD, now)
 
+    def keep_hours(self, awake: bool, now: Now) -> None:
+        """Hours awake start the disks once, or else a disk's own timer would wear it out."""
+        self._hours_woke &= awake
+        down = [disk for disk in self.group.disks if disk.state in MAY_SLEEP]
+        if awake and down and not (self._hours_woke or self.waking or self._stopping.attempt):
+            self._hours_woke = True
+            self.wake_now(down, now)
+
     def wake(self, disks: Iterable[Disk]) -> None:
         if not self.group.around.dry_run:
             self._to_wake += [disk for disk in disks if disk not in self._to_wake and disk not in self.waking]
@@ -57,7 +66,7 @@ class Orders:
         self._error = self._error or (error and f"{disk.info.device} could not be read: {error}")
 
     def interrupt(self) -> None:
-        self._to_wake = []
+        self._to_wake, self._hours_woke = [], False
         while self._pending:
             self._answer(INTERRUPTED)
 
@@ -95,7 +104,7 @@ class Orders:
             return self._answer(stopping.refusal)
         if pending.verb == "wake":
             self.wake_now(group.disks, now)
-        elif self.held or all(disk.state is State.ASLEEP for disk in group.disks):
+        elif self.held or all(map(_sleeps, group.disks)):
             return self._answer("it is held awake" if self.held else None)
         elif not group.idle or any(disk.state is State.UNSEEN for disk in group.disks):
             return False
@@ -117,3 +126,10 @@ class Orders:
         pending = self._pending.pop(0)
         self.group.effects.append(Reply(pending.order, None if pending.verb == "hold" else refusal))
         return True
+
+
+def _sleeps(disk: Disk) -> bool:
+    """A disk that cannot be asked would be woken by the reading before another stop."""
+    sleep = disk.spindle.sleep
+    undisturbed = sleep.stopped and min(sleep.foreign_s, sleep.end_s) == math.inf
+    return disk.state is State.ASLEEP or (disk.state is State.DOUBTFUL and undisturbed)

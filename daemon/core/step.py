@@ -114,9 +114,7 @@ def on_woken(life: Life, event: e.Woken, now: Now) -> None:
 
 def on_held(life: Life, event: e.Held, now: Now) -> None:
     life.orders.hold(event.held or event.awake, now)
-    down = [disk for disk in life.group.disks if disk.state in MAY_SLEEP]
-    if event.awake and down and not (life.orders.waking or life.stopping.attempt):
-        life.orders.wake_now(down, now)
+    life.orders.keep_hours(event.awake, now)
 
 
 def on_resumed(life: Life, event: e.Resumed, now: Now) -> None:

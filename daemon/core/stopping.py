@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from spinwise.daemon.core import vetoes
 from spinwise.daemon.core.asking import Asking, Task
 from spinwise.daemon.core.disk import LOOK_S, Disk
-from spinwise.daemon.core.events import Check, Conditions, Effect, Now, Reserve, Sync, Synced
+from spinwise.daemon.core.events import Check, Conditions, Effect, Now, Reserve, Retrace, Sync, Synced
 from spinwise.daemon.core.group import Group
 from spinwise.daemon.core.power import Evidence, Observation, State
 from spinwise.daemon.host.counters import Sample, Stat
@@ -92,7 +92,7 @@ class Stopping:
         if attempt.late_writes:
             attempt.late_writes -= not change.in_flight
             disk.ignore_io(sample)
-            if not self.group.around.traced:  # nothing shows that it was not a program's
+            if not (self.group.around.traced or attempt.ordered):  # nothing shows that it was not a program's
                 attempt.until_s = max(attempt.until_s, now_s + disk.plan.settings.min_timeout_s)
         return True
 
@@ -110,6 +110,7 @@ class Stopping:
 
     def on_synced(self, synced: Synced, now: Now) -> None:
         self._awaited, attempt = None, self.attempt
+        self.group.effects.append(Retrace())  # a large flush switches the trace off, as a burst does
         if attempt is None or flush in attempt.stages or synced.echo_s is None:
             return
         written_s = self.group.written_s  # a file system may be clean, and still have to write after its last write

@@ -88,8 +88,13 @@ def _names(old: Row | None, new: Row | None) -> Row | None:
     first, second = rows.tally_of(old), rows.tally_of(new)
     first.close_open()
     second.close_open()
+    today = [tally for tally in (first, second) if tally.day == max(first.day, second.day)]
     tally = replace(
         second if second.stops else first,
+        day=today[0].day,
+        stops_that_day=sum(tally.stops_that_day for tally in today),
+        asleep_that_day_s=sum(tally.asleep_that_day_s for tally in today),
+        watched_that_day_s=sum(tally.watched_that_day_s for tally in today),
         stops=first.stops + second.stops,
         speed_ups=first.speed_ups + second.speed_ups,
         slows=first.slows + second.slows,

@@ -45,8 +45,9 @@ class Saver:
 
     @property
     def watching(self) -> bool:
-        """Whether it waits for a use of a disk that nothing else looks at."""
-        return self._short and bool(self.location.unmanaged)
+        """Whether it waits for a use of its disk that only a look can show."""
+        disks = (disk for managed in self.location.managed for disk in managed.group.disks)
+        return self._short and (bool(self.location.unmanaged) or any(disk.needs_prompt_looks for disk in disks))
 
     @property
     def _free(self) -> bool:

@@ -1,10 +1,14 @@
 """Disks that sleep together, and what a user can ask for."""
 
+import errno
 import time
 
 import pytest
+from disks import MUTE, periods, wakers
 from machine import check_budget, check_replay
 
+from spinwise.daemon.host.simulated import firmware
+from spinwise.daemon.host.simulated.world import SimulatedPort
 from spinwise.learner.records import Ending
 
 
@@ -148,3 +152,43 @@ def test_configured_hours_wake_the_disk_and_keep_it_awake(machine):
     machine.wait(21 * 3600)
     assert disk.wakes == [(pytest.approx(7200, abs=30), "spinwise")]
     assert disk.stops_s == [pytest.approx(3660, abs=5), pytest.approx(21 * 3600, abs=30)]
+
+
+def test_hours_awake_do_not_fight_the_disks_own_timer(either):
+    disk, either.config["awake_hours"] = either.disk(standby_s=300), ["06:00-23:00"]
+    either.start()
+    either.use(disk, then=7200)
+    assert len(disk.wakes) <= 1
+
+
+def test_hours_awake_do_not_read_a_failing_disk_every_ten_seconds(either, monkeypatch):
+    def fail(port):
+        raise OSError(errno.EIO, "Input/output error")
+
+    disk = either.disk()
+    either.start()
+    either.use(disk, then=100)
+    monkeypatch.setattr(SimulatedPort, "wake", fail)
+    either.reload(awake_hours=["06:00-23:00"])
+    either.wait(3600)
+    assert len(either.log(disk)) < 10
+
+
+def test_hours_awake_do_not_fill_a_dry_runs_log(machine):
+    disk, machine.config["awake_hours"] = machine.disk(), ["06:00-23:00"]
+    machine.trace()
+    machine.start(dry_run=True)
+    machine.use(disk, then=100)
+    disk.foreign(firmware.ata_cdb(0xE0), "hdparm")
+    machine.wait(3600)
+    assert len(machine.log(disk)) < 10
+
+
+def test_an_order_to_sleep_does_not_wake_a_mute_disk_that_we_stopped(either):
+    disk = either.disk(**MUTE)
+    either.start()
+    periods(either, disk, 1, idle_s=100)
+    either.wait(300)
+    _, answers = either.order("sleep", disk)
+    either.wait(60)
+    assert (answers, wakers(disk)) == ([(True, "")], ["user"])

@@ -102,3 +102,53 @@ def test_a_dry_run_flushes_nothing(machine):
     disk.write_later(after_s=600)
     machine.wait(400)
     assert (disk.flushes_s, disk.dirty) == ([], True)
+
+
+def with_a_large_flush(disk, late_writes=3):
+    flush = disk.flush
+
+    def large():
+        for _ in range(200 * disk.dirty):
+            disk.request(reads=0, writes=1, by="flush")
+        echo_s = flush()
+        del disk._later[late_writes:]
+        return echo_s
+
+    disk.flush = large
+
+
+def test_a_write_while_xfs_settles_after_a_large_flush_restarts_the_timeout(machine):
+    disk = machine.disk(xfs=True)
+    with_a_large_flush(disk, late_writes=2)
+    machine.trace()
+    machine.start()
+    machine.use(disk, then=50)
+    disk.write_later()
+    machine.wait(95)
+    machine.use(disk, reads=0, writes=1, then=300)
+    assert disk.stops_s and disk.shortest_idle_at_stop_s >= 30
+
+
+def test_an_array_wakes_together_after_a_large_flush(machine):
+    first, second = (machine.disk(name, arrays=frozenset(["md0"])) for name in ("sda", "sdb"))
+    with_a_large_flush(first)
+    machine.watched = False
+    machine.trace()
+    machine.start()
+    machine.use(first, then=50)
+    first.write_later()
+    machine.wait(3000)
+    machine.host.at(machine.now_s + 5, lambda: machine.host.use(first))
+    machine.wait(100)
+    assert second.wakes[0][0] - first.wakes[0][0] < 1
+
+
+def test_an_order_to_sleep_is_not_refused_and_then_carried_out(either):
+    disk = either.disk(xfs=True)
+    either.config |= {"min_timeout_s": 180, "policy": "fixed:600"}
+    either.start()
+    either.use(disk, then=10)
+    disk.write_later()
+    _, answers = either.order("sleep", disk)
+    either.wait(400)
+    assert (answers, len(disk.stops_s)) == ([(True, "")], 1)

@@ -407,3 +407,39 @@ def test_a_disk_that_is_taken_at_its_word_is_soon_found_awake_after_a_stop(machi
     machine.wait(15)
     assert machine.status(disk)["state"] == "spinning"
     assert credited_s(machine, disk) <= truly_asleep_s(disk, machine.now_s)
+
+
+def test_one_untraced_power_check_does_not_keep_a_mute_disk_spinning_though_it_is_used(machine):
+    disk, machine.watched = machine.disk(**MUTE), False
+    machine.start()
+    periods(machine, disk, 2)
+    stops = len(disk.stops_s)
+    disk.command()
+    machine.every(3607, lambda: machine.host.use(disk))
+    machine.wait(DAY_S / 4)
+    assert len(disk.stops_s) > stops
+
+
+@pytest.mark.parametrize("facts", [{}, MUTE], ids=["sata", "mute"])
+def test_a_disk_that_holds_the_log_and_is_used_briefly_is_still_stopped(either, facts):
+    disk = either.host.state_disk = either.disk(**facts)
+    either.config["cycles_per_day"] = 24
+    either.start()
+    periods(either, disk, 2)
+    either.every(1807, lambda: either.host.use(disk))
+    either.wait(DAY_S / 2)
+    assert len(disk.stops_s) >= 22, either.status(disk)["problem"]
+
+
+@pytest.mark.parametrize("holds_log", [False, True])
+@pytest.mark.parametrize("phase_s", [0.0, 0.2, 0.4, 0.6, 0.8])
+def test_a_short_job_that_ends_with_hdparm_y_leaves_a_watched_disk_asleep(machine, phase_s, holds_log):
+    disk = machine.disk(**MUTE)
+    machine.host.state_disk = disk if holds_log else None
+    machine.start()
+    periods(machine, disk, 1, idle_s=400)
+    machine.wait(1000)
+    machine.host.at(machine.now_s + phase_s, lambda: machine.host.use(disk))
+    machine.host.at(machine.now_s + phase_s + 2.8, lambda: disk.foreign(firmware.ata_cdb(0xE0), "hdparm"))
+    machine.wait(900)
+    assert wakers(disk) == ["user", "user"]
