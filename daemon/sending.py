@@ -7,10 +7,10 @@ from typing import Any
 
 from spinwise.daemon.core import events as e
 from spinwise.daemon.core.power import State
-from spinwise.daemon.host.counters import Commands, Stat
+from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.host.interface import Host, Job, Port
 from spinwise.daemon.host.sampler import SUSPENDED
-from spinwise.daemon.protocols.exchanges import Change
+from spinwise.daemon.protocols.exchanges import Change, Read
 from spinwise.daemon.protocols.kinds import Kernel
 from spinwise.daemon.protocols.messages import Command, ProgramResult, Response
 from spinwise.daemon.roster import Managed, Roster
@@ -36,7 +36,7 @@ class Sender:
             disks = [disk for each in self._roster.groups for disk in each.group.disks]
             spinning = {disk.info.device for disk in disks if disk.state is State.SPINNING}
             return partial(self._host.flush, effect.devices, spinning)
-        port, checked = managed.samplers[effect.device].port, managed.life.members[effect.device].disk.sample.counters
+        port, checked = managed.samplers[effect.device].port, managed.life.members[effect.device].disk.sample
         return port.wake if isinstance(effect, e.Wake) else partial(self._exchange, port, effect, checked)
 
     def result_of(self, managed: Managed, effect: e.Send | e.Wake | e.Sync, job: Job) -> tuple[Managed, e.Event] | None:
@@ -56,10 +56,10 @@ class Sender:
             return owner, e.Woken(effect.device, sample, str(job.error) if job.error else None)
         return owner, e.Answered(effect.device, job.value[0], sample, job.value[1])
 
-    def _exchange(self, port: Port, effect: e.Send, checked: Stat) -> tuple[Any, Commands | None]:
+    def _exchange(self, port: Port, effect: e.Send, checked: Sample) -> tuple[Any, Commands | None]:
         """Its result, and the commands that it took if they are known."""
         with suppress(OSError):  # on a busy machine the last check may be some time ago
-            if isinstance(effect.exchange, Change) and Stat.parse(port.glance()[0]).since(checked).moved:
+            if isinstance(effect.exchange, Change) and _used_since(port, checked):
                 return None, Commands()
         steps = effect.exchange.run()
         response: ProgramResult | Response | None = None
@@ -74,6 +74,10 @@ class Sender:
                     # No command may go to a disk that has taken the name, nor resume one that the kernel suspended.
                     if not port.still_there() or port.glance()[3] in SUSPENDED:
                         continue
+                    # Another program's command may have been a stop, which the rest of a reading would undo.
+                    foreign = ours is not None and port.commands().since(checked.commands).sent > ours.sent
+                    if isinstance(effect.exchange, Read) and foreign and not _used_since(port, checked):
+                        continue
                     if isinstance(message, Command):
                         response = port.send(message)
                         ours = ours and ours.plus(Commands(1, errors=response.status != 0))
@@ -83,3 +87,7 @@ class Sender:
                         response, ours = self._host.run([*message, effect.device]), None
         except StopIteration as end:
             return end.value, ours
+
+
+def _used_since(port: Port, before: Sample) -> bool:
+    return Stat.parse(port.glance()[0]).since(before.counters).moved

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from spinwise.daemon.core import evidence
-from spinwise.daemon.core.disk import Disk, Sent
+from spinwise.daemon.core.disk import LOOK_S, Disk, Sent
 from spinwise.daemon.core.events import Announce, Now, Replan
 from spinwise.daemon.core.power import MAY_SLEEP, Evidence, Observation, State
 from spinwise.daemon.protocols.commands import action_of
@@ -42,13 +42,18 @@ class Asking:
         self.disk = disk
         self.tasks: tuple[Task, ...] = ()
         self._begin_s, self._repeat_s = -math.inf, math.inf  # when they may begin; when a reading is to be repeated
-        self.self_testing: bool | None = False  # by the last reading. None: it gave no clear answer
+        self.self_testing: bool | None = False  # by the last reading. None: it gave no clear answer, or was put off
         self._if_silent = Evidence.SAYS_NOTHING
         self._asked_s = self._read_s = self._settings_s = -math.inf
 
+    def due_s(self, now_s: float) -> float:
+        waits_for_use = self._unchecked and self.disk.state is State.SPINNING and self.disk.needs_prompt_looks
+        return min(self._begin_s if self.tasks else self._repeat_s, now_s + LOOK_S if waits_for_use else math.inf)
+
     @property
-    def due_s(self) -> float:
-        return self._begin_s if self.tasks else self._repeat_s
+    def _unchecked(self) -> bool:
+        """Whether a self-test has yet to be ruled out."""
+        return self.self_testing is None or bool(self.disk.spindle.quirks.self_test_until_s)
 
     @property
     def free(self) -> bool:
@@ -87,7 +92,7 @@ class Asking:
 
     def check_for_self_test(self) -> None:
         """While it is known to spin. One that can be asked is checked before its stop instead."""
-        if self.disk.spindle.quirks.self_test_until_s and not self.disk.askable:
+        if self._unchecked and not self.disk.answers:
             self.want(Task.ASK, Task.READ)
 
     def on_first_sight(self, if_silent: Evidence) -> None:
@@ -110,7 +115,7 @@ class Asking:
     def on_answers(self, answers: list[Answer], sent: Sent, now: Now) -> None:
         disk = self.disk
         self._asked_s, overtaken = sent.at_s, disk.requests != sent.requests
-        in_use = disk.used_since(sent.at_s - JUST_NOW_S)
+        in_use = sent.at_s - disk.used_s < JUST_NOW_S
         for left, answer in enumerate(answers, 1 - len(answers)):
             tested = disk.spindle.quirks.truthful or sent.state is not State.SPINNING
             if overtaken and tested and answer.says in (Says.STANDBY, Says.SLOW):
@@ -142,7 +147,7 @@ class Asking:
         if reading.get("self_testing") is not None and not disk.foreign:  # or else one may have begun since
             disk.learn(now, self_test_stuck_s=stuck_s, self_test_until_s=None)
         # Later, nothing would show that a disk which cannot be asked still turns.
-        self._repeat_s = now.s + LATELY_S / 2 if self.self_testing and not disk.askable else math.inf
+        self._repeat_s = now.s + LATELY_S / 2 if self.self_testing and not disk.answers else math.inf
         if news := _health_news(before, disk.spindle.quirks):
             disk.effects.append(Announce(disk.info, "health", problem=news))
         disk.effects.append(Replan())
@@ -180,11 +185,15 @@ class Asking:
         disk, quirks = self.disk, self.disk.spindle.quirks
         dialects = {name: dialect for name, dialect in self._dialects(vitals=True).items() if dialect.vitals}
         known = disk.state is State.SPINNING and now_s - disk.spun_s < LATELY_S
-        if dialects and disk.plan.self_test_check and not disk.sample.suspended and (known or anyway):
+        if not (dialects and disk.plan.self_test_check):
+            return
+        if not disk.sample.suspended and (known or anyway):
             settings = now_s >= self._settings_s + READ_EVERY_S
             unchecked = self._settings_s == -math.inf or quirks.self_test_until_s or self.self_testing or anyway
             self._read_s, self._settings_s = now_s, now_s if settings else self._settings_s
             disk.send(Read(dialects, quirks._asdict(), settings, disk.kind.by_smartctl and bool(unchecked)), now_s)
+        elif self._settings_s == -math.inf and disk.state is State.SPINNING:
+            self.self_testing = None
 
     def _dialects(self, vitals: bool = False) -> dict[str, Dialect]:
         """After a SCSI stop the kernel might start the disk for an ATA question."""

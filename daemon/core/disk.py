@@ -60,7 +60,8 @@ class Disk:
         self.waker: Who | None = None  # who sent the last commands that may have woken it
         self.sent: Sent | None = None
         self.blind_s = self.retry_s = -math.inf  # when its requests were last not counted; the next try at a stop
-        self._used_s = self._doubted_s = -math.inf  # when a request was last seen; and what may have stopped it
+        self.used_s = -math.inf  # the earliest time for its last request, unless a stop may have followed that
+        self._doubted_s = -math.inf  # a proof of turning that is dated up to then may be out of date
         self.requests = self.uses = 0  # how many looks have shown a request; and a read or a wake
         self.trouble = ""  # what last stood in the way of a stop
         self._before_wake: Sample | None = None  # while its wake could still go wrong
@@ -95,20 +96,21 @@ class Disk:
         return bool(self.may_ask and self.spindle.quirks.askable and tested and not self.sample.suspended)
 
     @property
+    def answers(self) -> bool:
+        """Whether a question can show that it spins."""
+        return self.askable and bool(self.spindle.quirks.truthful)
+
+    @property
     def needs_prompt_looks(self) -> bool:
         """Whether only a request that is seen at once can show that it spins."""
-        return self.may_ask and not (self.askable or self.around.traced)
+        return not (self.answers or self.around.traced or self.around.dry_run)
 
     @property
     def spun_s(self) -> float:
         """The last time at which it is known to have turned."""
         doubtful = self.spindle.presumed and not self.probe.on_trust
-        spun_s = self.spindle.turned_s if doubtful else max(self.spindle.turned_s, self._used_s)
-        return spun_s if spun_s > self._doubted_s else -math.inf
-
-    def used_since(self, at_s: float) -> bool:
-        """Whether it has served a request since then, and nothing can have stopped it after that."""
-        return self._used_s > max(self._doubted_s, at_s)
+        turned_s = self.spindle.turned_s if self.spindle.turned_s > self._doubted_s else -math.inf
+        return turned_s if doubtful else max(turned_s, self.used_s)
 
     def follow(self, info: DiskInfo, plan: Plan, around: Surroundings, now: Now) -> None:
         if hasattr(self, "plan") and plan.settings != self.plan.settings:
@@ -133,6 +135,8 @@ class Disk:
         self.uses += before.state in MAY_SLEEP and self.turning
         if new.failures != old.failures:
             self.retry_s = now.s + min(FIRST_BACKOFF_S * 2.0 ** min(new.failures - 1, 20), DAY_S) * bool(new.failures)
+        if after.state is State.ASLEEP and not new.failures:
+            self.trouble = ""
         if new.asking_wakes and not old.asking_wakes:
             self.effects.append(Say(f"{self.info.device}: asking for its power state wakes it, so it is not asked"))
         if after.state is not before.state and before.state is State.STOP_SENT:
@@ -173,8 +177,6 @@ class Disk:
         """When its counters are to be looked at, even if they stand still."""
         if self.foreign:
             return now_s + SOON_S
-        if self.state is State.SPINNING and self.spindle.quirks.self_test_until_s and self.needs_prompt_looks:
-            return now_s + LOOK_S
         return self.spindle.sleep.woke_s + LONGEST_SPIN_UP_S if self.state is State.SPINNING_UP else math.inf
 
     def announce(self, problem: str, cause: str, program: str) -> None:
@@ -230,6 +232,8 @@ class Disk:
         self._expect_commands((ours or more).sent)
         if (wake := self._before_wake) and ours:  # or our successes would hide a request's failure
             self._before_wake = wake._replace(commands=wake.commands.plus(ours))
+        if ours and more.sent > ours.sent and self.requests == sent.requests and not self.around.traced:
+            self._suspect_stop(now)
         pending = more.sent - more.done - more.timeouts
         if pending > 0 and self.requests == sent.requests and not sample.counters.in_flight:
             self.foreign = (self.foreign or ForeignCommands(sent.at_s, now.s, now.s))._replace(
@@ -242,7 +246,7 @@ class Disk:
         if action is Action.STOP and self.state is State.STOP_SENT:
             return  # the kernel sends it for us
         if action is Action.STOP:
-            self._doubted_s = now.s
+            self._suspect_stop(now)
         waker = foreign.waker or (seen.who if seen.cdb and action not in evidence.HARMLESS else None)
         if seen.ok is None and seen.who:
             self.accounts.tally.count_command(*seen.who, action, seen.at_s)
@@ -264,7 +268,7 @@ class Disk:
         foreign, self.foreign, quirks = self.foreign, None, self.spindle.quirks
         self.count_commands(now)
         if not self.around.traced and foreign.waited_s < evidence.SHORTEST_WAIT_S:
-            self._doubted_s = now.s  # one may have been a stop
+            self._suspect_stop(now)
         found = evidence.evidence_of(foreign, self.askable, bool(quirks.asking_wakes))
         if self.state is State.SPINNING and Action.SELF_TEST in foreign.actions:
             found = Evidence.IN_USE
@@ -285,6 +289,9 @@ class Disk:
     def _expect_commands(self, count: int) -> None:
         self._counted = self._counted._replace(commands=self._counted.commands.plus(Commands(count)))
 
+    def _suspect_stop(self, now: Now) -> None:
+        self.used_s, self._doubted_s = -math.inf, now.s
+
     def _suspect_self_test(self, now: Now) -> None:
         if (self.spindle.quirks.self_test_until_s or -math.inf) < now.s + LONGEST_SELF_TEST_S - HOUR_S:
             self.learn(now, self_test_until_s=now.s + LONGEST_SELF_TEST_S)
@@ -297,12 +304,13 @@ class Disk:
         # While the kernel starts a disk that it has suspended, only its start command shows that a request waits.
         waited_s = foreign.heard(before, self.sample, now.s).waited_s if foreign else 0.0
         last_s, first_s = (foreign.since_s, foreign.first_s) if foreign and waited_s else (now.looked_s, now.s)
-        self._used_s = now.s
-        # A request that has ended may have come just after the last look, and its own timer or a command after that.
         countable = not (self.sample.counters.in_flight or self.around.traced or before.suspended)
-        late = not change.in_flight and now.s - now.looked_s >= PROMPT_S
-        if late or (countable and activity.commands_beside_requests(before, self.sample)):
-            self._doubted_s = now.s
+        if self._doubted_s == now.s or (countable and activity.commands_beside_requests(before, self.sample)):
+            self._suspect_stop(now)
+        elif change.in_flight or now.s - now.looked_s < PROMPT_S:
+            self.used_s = now.s
+        else:  # it may have ended just after the last look
+            self.used_s, self._doubted_s = now.looked_s, now.s
         self.requests += 1
         self.uses += change.read_sectors > (WRITE_BACK_SECTORS if change.writes else 0)
         stuck = before.counters.in_flight and not change.completed

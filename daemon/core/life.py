@@ -42,7 +42,7 @@ class Life:
         if not self.group.idle:
             times_s += [self.group.active_s + LOOK_S, now_s + LOOK_S]
         for member in self.members.values():
-            times_s += [member.due_s, member.disk.due_s(now_s)]
+            times_s += [member.due_s(now_s), member.disk.due_s(now_s)]
         # What is overdue is waiting for something else, and that ends in an event.
         return min([at_s for at_s in times_s if at_s > now_s], default=math.inf)
 

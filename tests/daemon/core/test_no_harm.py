@@ -1,7 +1,7 @@
 """A sound disk comes to no harm and gets no ban. The simulated disk's record is the witness."""
 
 import pytest
-from disks import SAS, UAS, credited_s, periods, wakers
+from disks import MUTE, SAS, UAS, credited_s, periods, wakers
 from machine import DAY_S, check_replay, truly_asleep_s
 
 from spinwise.daemon.host.simulated.firmware import JMICRON, ata_cdb
@@ -243,3 +243,20 @@ def test_no_stop_is_made_whose_kernel_message_would_wake_the_journals_disk(machi
     machine.use(other, then=30)
     assert len(disk.stops_s) == (journal_on != "itself")
     assert ("journal" in (machine.status(disk)["problem"] or "")) == (journal_on == "itself")
+
+
+@pytest.mark.parametrize(
+    ("facts", "verify"), [(MUTE, True), ({"sense_format": "none"}, True), ({}, False)], ids=["usb", "sata", "on trust"]
+)
+def test_a_disk_that_cannot_be_asked_is_not_stopped_before_its_first_reading(machine, facts, verify):
+    """Its first request is seen too late to show that it still spins."""
+    disk, machine.watched, machine.config["verify"] = machine.disk(**facts), False, verify
+    disk.begin_self_test()
+    machine.start()
+    machine.wait(5000)
+    machine.status()  # so the next look is 40 s away
+    machine.use(disk, then=7200)
+    assert disk.harm == []
+    machine.status()
+    machine.use(disk, then=700)
+    assert (disk.spinning, disk.harm) == (False, [])

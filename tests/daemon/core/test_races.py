@@ -294,3 +294,23 @@ def test_a_disk_that_is_left_alone_while_a_command_is_out_is_stopped_once_it_is_
     machine.reload(disk={})
     machine.use(disk, then=3600)
     assert disk.stops_s
+
+
+def test_a_reading_ends_when_another_program_stops_the_disk_in_the_middle_of_it(either):
+    disk = either.disk()
+    either.start()
+    either.use(disk, then=30)
+    respond = disk.respond
+
+    def and_then_a_stop(command):
+        response = respond(command)
+        if command.name == "CHECK POWER MODE":
+            return response
+        disk.respond = respond
+        disk.foreign(firmware.ata_cdb(0xE0), "hdparm")
+        return response
+
+    disk.respond = and_then_a_stop
+    either.wait(300)
+    assert (disk.respond, disk.wakes, disk.sent_stops_s) == (respond, [], [])
+    assert (either.status(disk)["state"], either.status(disk)["problem"]) == ("standby", None)
