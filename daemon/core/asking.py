@@ -20,6 +20,7 @@ from spinwise.learner.text import HEALTH_COUNTS
 
 READ_EVERY_S = 600.0  # while it is in use
 JUST_NOW_S, LATELY_S = 3.0, 30.0  # the second is shorter than any disk's own standby timer
+SCRIPT_S = 3.0  # one that changes a setting often stops the disk next, which a reading might undo
 LONGEST_SPIN_DOWN_S = 3.0  # some disks report the stop done while they are still on their way down
 STUCK_AFTER_S = 6 * HOUR_S  # the last tenth of the longest self-test takes half as long
 TRIAL_S = HOUR_S  # how long a disk on trial goes unasked, doubled for each further strike
@@ -87,8 +88,7 @@ class Asking:
     def on_foreign_command(self, seen: Sighting, now: Now) -> None:
         self.disk.on_foreign_command(seen, action := action_of(seen.cdb), now)
         if seen.ok and action in evidence.CHANGES_SETTINGS:
-            self._settings_s = -math.inf
-            self.want(Task.ASK, Task.READ)
+            self._settings_s, self._repeat_s = -math.inf, now.s + SCRIPT_S
 
     def check_for_self_test(self) -> None:
         """While it is known to spin. One that can be asked is checked before its stop instead."""

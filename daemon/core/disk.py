@@ -232,7 +232,7 @@ class Disk:
         self._expect_commands((ours or more).sent)
         if (wake := self._before_wake) and ours:  # or our successes would hide a request's failure
             self._before_wake = wake._replace(commands=wake.commands.plus(ours))
-        if ours and more.sent > ours.sent and self.requests == sent.requests and not self.around.traced:
+        if ours and more.sent > ours.sent and self.requests == sent.requests:  # the trace may not have been read yet
             self._suspect_stop(now)
         pending = more.sent - more.done - more.timeouts
         if pending > 0 and self.requests == sent.requests and not sample.counters.in_flight:

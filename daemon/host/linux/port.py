@@ -37,9 +37,11 @@ class SysfsPort:
         return read[0], read[2], not read[1].startswith(b"0"), read[3], self._resets.get(self._device, 0)
 
     def commands(self) -> Commands:
-        return (
-            Commands._make(map(self._count, ("iorequest", "iodone", "ioerr", "iotmo"))) if self._is_scsi else Commands()
-        )
+        """Those sent are counted last, or a command could be seen to end before it began."""
+        if not self._is_scsi:
+            return Commands()
+        timeouts, errors, done, sent = map(self._count, ("iotmo", "ioerr", "iodone", "iorequest"))
+        return Commands(sent, done, errors, timeouts)
 
     def layer_reads(self) -> int:
         stats = (

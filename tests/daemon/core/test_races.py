@@ -8,7 +8,7 @@ from machine import check_replay
 
 from spinwise.daemon.host.simulated import firmware
 from spinwise.daemon.log import spool
-from spinwise.daemon.protocols.exchanges import Change
+from spinwise.daemon.protocols.exchanges import Ask, Change
 from spinwise.daemon.protocols.messages import ProgramResult
 
 
@@ -314,3 +314,35 @@ def test_a_reading_ends_when_another_program_stops_the_disk_in_the_middle_of_it(
     either.wait(300)
     assert (disk.respond, disk.wakes, disk.sent_stops_s) == (respond, [], [])
     assert (either.status(disk)["state"], either.status(disk)["problem"]) == ("standby", None)
+
+
+@pytest.mark.parametrize("pause_s", [0.7, 1.0, 2.0])
+def test_no_reading_comes_between_the_commands_of_a_script_that_sets_a_timer_and_stops_the_disk(machine, pause_s):
+    """A stop could land between the last check and a command of that reading."""
+    disk = machine.disk()
+    machine.trace()
+    machine.start()
+    machine.use(disk, then=20)
+    before = len(disk.received)
+    disk.foreign(firmware.ata_cdb(0xE3, count=241), "hdparm")
+    machine.host.at(machine.now_s + pause_s, lambda: disk.foreign(firmware.ata_cdb(0xE0), "hdparm"))
+    machine.wait(20)
+    assert {name for _, name in disk.received[before:]} == {"CHECK POWER MODE"}
+    assert machine.status(disk)["state"] == "standby"
+
+
+def test_a_stop_that_the_counters_show_before_the_trace_does_is_not_undone_by_a_reading(machine):
+    disk = machine.disk()
+    machine.trace()
+    machine.start()
+    machine.use(disk, then=30)
+    result_of = machine.service._sender.result_of
+
+    def after_a_stop(managed, effect, job):
+        if isinstance(getattr(effect, "exchange", None), Ask) and disk.spinning:
+            disk.foreign(firmware.ata_cdb(0xE0), "hdparm")
+        return result_of(managed, effect, job)
+
+    machine.service._sender.result_of = after_a_stop
+    machine.wait(300)
+    assert (disk.wakes, disk.sent_stops_s, machine.status(disk)["state"]) == ([], [], "standby")

@@ -61,3 +61,11 @@ def test_a_job_that_looks_after_the_port_was_closed_finds_the_disk_gone(tree):
         port.close()
         with pytest.raises(OSError, match="Bad file"):
             port.glance()
+
+
+def test_no_command_is_seen_to_end_before_it_began_while_another_program_sends_them(tree, monkeypatch):
+    counts = iter(range(100))  # one more has come and gone by the time that each file is read
+    with port_of() as port:
+        monkeypatch.setattr(port, "_count", lambda name: next(counts))
+        commands = port.commands()
+    assert commands.sent >= max(commands.done, commands.errors, commands.timeouts)
