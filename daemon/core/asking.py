@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from spinwise.daemon.core import evidence
-from spinwise.daemon.core.disk import LOOK_S, Disk, Sent
+from spinwise.daemon.core.disk import Disk, Sent
 from spinwise.daemon.core.events import Announce, Now, Replan
 from spinwise.daemon.core.power import MAY_SLEEP, Evidence, Observation, State
 from spinwise.daemon.protocols.commands import action_of
@@ -20,6 +20,7 @@ from spinwise.learner.text import HEALTH_COUNTS
 
 READ_EVERY_S = 600.0  # while it is in use
 JUST_NOW_S, LATELY_S = 3.0, 30.0  # the second is shorter than any disk's own standby timer
+SEE_USE_S = LATELY_S - 5.0  # looks that are this far apart leave time for a reading after a request
 SCRIPT_S = 3.0  # one that changes a setting often stops the disk next, which a reading might undo
 LONGEST_SPIN_DOWN_S = 3.0  # some disks report the stop done while they are still on their way down
 STUCK_AFTER_S = 6 * HOUR_S  # the last tenth of the longest self-test takes half as long
@@ -49,7 +50,7 @@ class Asking:
 
     def due_s(self, now_s: float) -> float:
         waits_for_use = self._unchecked and self.disk.state is State.SPINNING and self.disk.needs_prompt_looks
-        return min(self._begin_s if self.tasks else self._repeat_s, now_s + LOOK_S if waits_for_use else math.inf)
+        return min(self._begin_s if self.tasks else self._repeat_s, now_s + SEE_USE_S if waits_for_use else math.inf)
 
     @property
     def _unchecked(self) -> bool:

@@ -33,12 +33,14 @@ class Orders:
         self._to_wake: list[Disk] = []
         self._error: str | None = None
         self._pending: list[Pending] = []
+        self._moved_s = -math.inf  # when an order last began or ended
 
     @property
     def due_s(self) -> float:
         for pending in self._pending[:1]:
             waits = pending.verb == "sleep" and not (pending.begun or self.group.idle)
-            return pending.given_s + (LONGEST_WAIT_FOR_QUIET_S if waits else LONGEST_ORDER_S)
+            quiet_s = max(pending.given_s, self._moved_s) + LONGEST_WAIT_FOR_QUIET_S if waits else math.inf
+            return min(quiet_s, pending.given_s + LONGEST_ORDER_S)
         return math.inf
 
     def take(self, order: Hashable, verb: str, now_s: float) -> None:
@@ -52,7 +54,7 @@ class Orders:
     def keep_hours(self, awake: bool, now: Now) -> None:
         """Hours awake start the disks once, or else a disk's own timer would wear it out."""
         self._hours_woke &= awake
-        down = [disk for disk in self.group.disks if disk.state in MAY_SLEEP]
+        down = [disk for disk in self.group.disks if disk.state in (*MAY_SLEEP, State.SLOW)]
         if awake and down and not (self._hours_woke or self.waking or self._stopping.attempt):
             self._hours_woke = True
             self.wake_now(down, now)
@@ -72,7 +74,7 @@ class Orders:
 
     def proceed(self, now: Now) -> None:
         while self._pending and self._carry_on(self._pending[0], now):
-            pass
+            self._moved_s = now.s
         while self._to_wake:
             # Members that a request has already started count too, since they draw the same current.
             starting = self.waking | {disk for disk in self.group.disks if disk.state is State.SPINNING_UP}

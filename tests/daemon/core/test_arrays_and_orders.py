@@ -192,3 +192,12 @@ def test_an_order_to_sleep_does_not_wake_a_mute_disk_that_we_stopped(either):
     _, answers = either.order("sleep", disk)
     either.wait(60)
     assert (answers, wakers(disk)) == ([(True, "")], ["user"])
+
+
+def test_an_order_to_sleep_that_waits_behind_a_slow_wake_is_carried_out(either):
+    disk = either.disk(spin_up_s=14)
+    either.start()
+    either.use(disk, then=300)
+    (_, woken), (_, slept) = either.order("wake", disk), either.order("sleep", disk)
+    either.wait(25)
+    assert (woken, slept, len(disk.stops_s), disk.spinning) == ([(True, "")], [(True, "")], 2, False)

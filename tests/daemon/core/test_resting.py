@@ -7,6 +7,8 @@ import pytest
 from disks import MUTE, SAS, UAS, listen
 from machine import check_replay
 
+from spinwise.daemon.host.simulated.firmware import ata_cdb
+
 KINDS = ({}, SAS, UAS, MUTE, {"bus": "usb"})
 
 
@@ -141,3 +143,18 @@ def test_the_answers_of_many_slow_disks_are_taken_at_one_wake_up(either):
     either.start()
     either.wait(3700)
     assert turns_in(either, 3600) <= 120
+
+
+@pytest.mark.parametrize("phase_s", [0, 7, 14, 21])
+def test_a_disk_that_cannot_be_asked_waits_for_its_self_test_check_with_few_looks(machine, phase_s):
+    disk, machine.watched, machine.host.longest_skip_s = machine.disk(**MUTE), False, 0
+    machine.config["policy"] = "fixed:600"
+    machine.start()
+    machine.use(disk, then=200)
+    disk.foreign(ata_cdb(0xB0, 0xD0), "smartd")
+    machine.wait(3600)
+    assert turns_in(machine, 3600) <= 180
+    assert disk.stops_s == []
+    machine.host.at(machine.now_s + 100 + phase_s, lambda: machine.host.use(disk))
+    machine.wait(900)
+    assert (len(disk.stops_s), disk.wakes) == (1, [])

@@ -157,3 +157,13 @@ def test_with_no_head_loads_left_a_disk_is_slowed_only_if_that_adds_none(slowing
     slowing.start()
     periods(slowing, disk, 3, idle_s=1000)
     assert len(disk.slows_s) == slows
+
+
+def test_hours_awake_bring_a_slowed_disk_back_to_speed(slowing):
+    disk = slowing.disk(**BIG)
+    slowing.start()
+    slowing.use(disk, then=600)
+    slowing.reload(awake_hours=["00:00-23:59"])
+    slowing.wait(3600)
+    assert (len(disk.slows_s), len(disk.speed_ups), slowing.status(disk)["slow"]) == (1, 1, False)
+    check_replay(slowing.history(disk))
