@@ -22,10 +22,13 @@ class Sampler:
     def sample(self) -> Sample:
         """The commands are read last, so that they include those of every request that `stat` shows."""
         port, before, last_stat = self.port, self._counters, self._glance[0]
-        self._glance = stat, _, counted, runtime, resets = port.glance()
+        glance, commands = port.glance(), port.commands()
+        if commands.sent and (again := port.glance())[0] != glance[0]:  # or that request would pass for a command
+            glance, commands = again, port.commands()
+        self._glance = stat, _, counted, runtime, resets = glance
         if stat != last_stat:
             self._counters = Stat.parse(stat)
             self._layers = self._layers or (not before.in_flight and self._counters.since(before).some_empty_reads)
         layer_reads, layered = (port.layer_reads(), port.used_through_layers()) if self._layers else (None, False)
         suspended, resuming = runtime in SUSPENDED, runtime == b"resuming\n"
-        return Sample(self._counters, port.commands(), counted, suspended, resuming, resets, layer_reads, layered)
+        return Sample(self._counters, commands, counted, suspended, resuming, resets, layer_reads, layered)

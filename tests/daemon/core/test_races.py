@@ -1,12 +1,14 @@
 """What goes wrong, or comes from another program, in the middle of a stop."""
 
 import errno
+import itertools
 
 import pytest
 from disks import MUTE, SAS, UAS, listen, periods, wakers
 from machine import check_replay
 
 from spinwise.daemon.host.simulated import firmware
+from spinwise.daemon.host.simulated.world import SimulatedPort
 from spinwise.daemon.log import spool
 from spinwise.daemon.protocols.exchanges import Ask, Change
 from spinwise.daemon.protocols.messages import ProgramResult
@@ -346,3 +348,22 @@ def test_a_stop_that_the_counters_show_before_the_trace_does_is_not_undone_by_a_
     machine.service._sender.result_of = after_a_stop
     machine.wait(300)
     assert (disk.wakes, disk.sent_stops_s, machine.status(disk)["state"]) == ([], [], "standby")
+
+
+def test_a_request_that_comes_while_the_counters_are_read_is_not_taken_for_a_self_test(machine, monkeypatch):
+    """Its enclosure hides self-tests, so it would keep spinning for two days."""
+    disk, commands = machine.disk(**UAS), SimulatedPort.commands
+    machine.start()
+    machine.use(disk, then=20)
+    looks = itertools.count(1)
+
+    def after_a_request(port):
+        if next(looks) == 2:  # the look that finds it idle
+            monkeypatch.undo()
+            machine.host.use(disk)
+        return commands(port)
+
+    machine.use(disk)
+    monkeypatch.setattr(SimulatedPort, "commands", after_a_request)
+    machine.wait(300)
+    assert (SimulatedPort.commands, len(disk.stops_s)) == (commands, 1)
