@@ -80,7 +80,7 @@ class Sender:
                         continue
                     if isinstance(message, Command):
                         response = port.send(message)
-                        ours = ours and ours.plus(Commands(1, errors=response.status != 0))
+                        ours = ours and ours.plus(Commands(1, 1, errors=response.status != 0))
                     elif isinstance(message, Kernel):
                         response, ours = Response(0 if port.suspend() else None), None
                     else:

@@ -71,9 +71,6 @@ def harm_in(before: Sample, after: Sample) -> str | None:
     writes = min(1 if change.flushes else change.writes, change.write_sectors)
     with_data = min(change.reads, change.read_sectors) + writes
     with_data = with_data if after.layer_reads is None else min(with_data, 1)
-    # A disk that the kernel had suspended was also sent a start.
-    return (
-        "a request failed"
-        if commands.errors and with_data > commands.sent - commands.errors - before.suspended
-        else None
-    )
+    # One command may have been waiting already, and a disk that the kernel had suspended was also sent a start.
+    succeeded = max(commands.sent, commands.done) - commands.errors - before.suspended
+    return "a request failed" if commands.errors and with_data > succeeded else None

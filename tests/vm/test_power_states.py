@@ -30,8 +30,9 @@ pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("states")]
 HOUR_S, SLOW_AFTER_S = 3600, 240
 EXT4, XFS, *MEMBERS, SPARE = PLAIN = [Kind(name, PLAIN_ADAPTER, "ata") for name in ("EXT4", "XFS", "MD1", "MD2", "MD3")]
 POLLED, SLOW_TO_STOP = SATA_ON_SAS, UAS_NO_ATA._replace(spin_down_s=15)
+WOKEN_BY_HDPARM = Kind("HDPARM", PLAIN_ADAPTER, "ata", spin_up_s=10)
 TABLES = {
-    **{kind: table(kind, 8) for kind in (*PLAIN, LOSES_A_STOP)},
+    **{kind: table(kind, 8) for kind in (*PLAIN, LOSES_A_STOP, WOKEN_BY_HDPARM)},
     **{kind: table(kind, HOUR_S) for kind in (POLLED, SLOW_TO_STOP, OWN_TIMER, *STANDBY_Y)},
     **{kind: table(kind, policy="never", slow_after_s=SLOW_AFTER_S) for kind in (*SLOWABLE, CONDITIONS_DISABLED)},
     PARKING_SAS: table(PARKING_SAS, 20),
@@ -122,6 +123,16 @@ def test_status_names_who_read_smart_set_a_timer_and_stopped_the_disk_and_that_t
     assert shown["budget_left"] >= budget_left
     assert "poller" not in guest.run("runuser -u alice -- spinwise status --json")
     assert guest.record(POLLED, stopped_s).events("start") == []
+
+
+def test_a_read_behind_a_command_that_waits_for_the_spin_up_is_not_taken_to_have_failed(guest, service):
+    kind = WOKEN_BY_HDPARM
+    service.wait_for_status(kind, "state", "standby")
+    began_s = time.time()
+    guest.run(f"hdparm -S 241 {kind.path} & sleep 3; {read_command(kind.path)}; wait; sleep 3")
+    assert [event.by for event in guest.record(kind, began_s).events("start")] == ["idle"]
+    assert service.shown(kind)["problem"] is None
+    wait_for_event(guest, kind, "stop", began_s)
 
 
 def test_after_a_usb_transport_error_the_next_stop_is_the_same_command(guest, service, began_s):

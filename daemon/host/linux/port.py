@@ -37,10 +37,13 @@ class SysfsPort:
         return read[0], read[2], not read[1].startswith(b"0"), read[3], self._resets.get(self._device, 0)
 
     def commands(self) -> Commands:
-        """Those sent are counted last, or a command could be seen to end before it began."""
+        """Each count is a file. Those sent are read last, or a command could be seen to end before it began."""
         if not self._is_scsi:
             return Commands()
-        timeouts, errors, done, sent = map(self._count, ("iotmo", "ioerr", "iodone", "iorequest"))
+        for _ in range(3):  # an error that is counted apart from its command's end would pass for a request's
+            earlier, done, errors, timeouts, sent = map(self._count, ("ioerr", "iodone", "ioerr", "iotmo", "iorequest"))
+            if errors == earlier:
+                break
         return Commands(sent, done, errors, timeouts)
 
     def layer_reads(self) -> int:

@@ -4,6 +4,8 @@ import pytest
 from disks import MUTE, SAS, UAS, credited_s, periods, wakers
 from machine import DAY_S, check_replay, truly_asleep_s
 
+from spinwise.daemon.core.activity import harm_in
+from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.host.simulated.firmware import JMICRON, ata_cdb
 
 NEEDS_A_START = {
@@ -260,3 +262,11 @@ def test_a_disk_that_cannot_be_asked_is_not_stopped_before_its_first_reading(mac
     machine.status()
     machine.use(disk, then=700)
     assert (disk.spinning, disk.harm) == (False, [])
+
+
+@pytest.mark.parametrize(("failed", "harm"), [(0, None), (1, "a request failed")])
+def test_the_answer_to_a_command_that_was_already_waiting_for_the_spin_up_is_no_failed_request(failed, harm):
+    """hdparm and udisks ask for the disk's registers, which the kernel counts as an error."""
+    before = Sample(Stat(), Commands(sent=11, done=10, errors=4), True, False, False, 0, None, False)
+    after = before._replace(counters=Stat(reads=1, read_sectors=8), commands=Commands(12, 12, errors=5 + failed))
+    assert harm_in(before, after) == harm

@@ -1,5 +1,6 @@
 """One disk's files, in a made-up /sys."""
 
+import itertools
 from collections import Counter
 from contextlib import closing
 
@@ -69,3 +70,12 @@ def test_no_command_is_seen_to_end_before_it_began_while_another_program_sends_t
         monkeypatch.setattr(port, "_count", lambda name: next(counts))
         commands = port.commands()
     assert commands.sent >= max(commands.done, commands.errors, commands.timeouts)
+
+
+@pytest.mark.parametrize("after_reads", range(1, 5))
+def test_an_error_is_counted_together_with_the_end_of_its_command(tree, monkeypatch, after_reads):
+    reads = itertools.count()
+    with port_of() as port:
+        monkeypatch.setattr(port, "_count", lambda name: int(next(reads) >= after_reads))
+        commands = port.commands()
+    assert commands.errors == commands.done
