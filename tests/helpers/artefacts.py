@@ -21,6 +21,16 @@ EXTRAS = {
     BOOKWORM: ["python3-pip", "python3-venv"],
     TRIXIE: ["btrfs-progs", "mergerfs", "fuse3", "podman", "crun", "busybox-static", "fatrace", "mosquitto", "sdparm"],
 }
+EXTRAS[TRIXIE] += [
+    "docker.io",
+    "docker-cli",
+    "samba",
+    "smbclient",
+    "cifs-utils",
+    "nfs-kernel-server",
+    "ntfs-3g",
+    "attr",
+]
 SPARES = ["tlp", "hd-idle", "udisks2"]  # for a test to install: doctor would find them in every other
 
 
