@@ -21,8 +21,8 @@ from spinwise.daemon.roster import Managed, Roster
 from spinwise.daemon.saving.messages import Messages
 from spinwise.daemon.saving.saver import Saver
 from spinwise.daemon.sending import Sender
+from spinwise.daemon.tracing.trace_reader import TraceReader
 from spinwise.daemon.tracing.tracer import Tracer
-from spinwise.daemon.tracing.witness import Witness
 from spinwise.learner.errors import BadInput
 from spinwise.learner.settings import DAY_S
 
@@ -58,7 +58,7 @@ class Service:
             self._messages.flush()
             raise
         self._saver = Saver(host, self._store, options.dry_run, self._tell, self._start, lambda: self._now.s)
-        self._witness = Witness[Managed](options.tracer)
+        self._trace = TraceReader[Managed](options.tracer)
         self.roster = Roster(host, self._store, self._tell, self._read_clock, options.disks, options.flags)
         self._sender = Sender(host, self.roster)
         self._clients = Clients(self.roster, self._tell, options.dry_run)
@@ -88,16 +88,16 @@ class Service:
     def turn(self, until_s: float = math.inf) -> None:
         host, now_s, groups, quiet_s = self._host, self._now.s, self.roster.groups, self._quiet_s()
         deadlines_s = [until_s, self._awake_s, self._ping_s + host.watchdog_s / 2, self._saver.deadline_s]
-        deadlines_s += [self._witness.deadline_s(now_s), *[managed.deadline_s for managed in groups]]
+        deadlines_s += [self._trace.deadline_s(now_s), *[managed.deadline_s for managed in groups]]
         # A tracer that rings tells of a request at once. Without one, only a look can.
-        blind = not self._witness.rings
+        blind = not self._trace.rings
         if blind and any(managed.group.around.name and managed.resting for managed in groups):
             look_s = ARRAY_LOOK_S
         elif quiet_s < REST_AFTER_S or (blind and self._clients.waiting) or self._saver.watching:
             look_s = LOOK_S
         else:
             look_s = min(max(quiet_s * REST_PART, REST_LOOK_S[0]), REST_LOOK_S[1])
-        gather = look_s > LOOK_S and self._started_s == now_s and not any(m.life.stopping.attempt for m in groups)
+        gather = look_s > LOOK_S and self._started_s == now_s and not any(m.state.stopping.attempt for m in groups)
         self._handle(host.wait(look_s, min(deadlines_s) - self._store.offset_s, GATHER_S * gather))
 
     def close(self) -> None:
@@ -106,12 +106,12 @@ class Service:
 
     def status(self, private: bool) -> dict[str, Any]:
         """`private`: with programs' names."""
-        disks = status.of_disks([managed.life for managed in self.roster.groups], self._now, private)
+        disks = status.of_disks([managed.state for managed in self.roster.groups], self._now, private)
         return {"service": self._own_status(), "disks": disks}
 
     def _own_status(self) -> dict[str, Any]:
         absent = [name for name in self.roster.absent if name not in self._host.unresolved]
-        service = status.of_service(self.running, self._options.dry_run, self._problems(), self._witness.problem)
+        service = status.of_service(self.running, self._options.dry_run, self._problems(), self._trace.problem)
         return service | status.of_others(self.roster.left_alone, absent)
 
     def _quiet_s(self) -> float:
@@ -141,11 +141,11 @@ class Service:
             self._check(self._checks.pop(0))
             self._settle()
         self._store.flush()
-        if self._witness.stale and (work := self._witness.retune(self._now.s)):
+        if self._trace.stale and (work := self._trace.retune(self._now.s)):
             self._start(work, self._on_retuned)
         problems = self._problems()
         if self._file.stale or problems != self._clients.problems:
-            self._file.write(self._own_status(), [managed.life for managed in self.roster.groups], self._now)
+            self._file.write(self._own_status(), [managed.state for managed in self.roster.groups], self._now)
         self._clients.finish_turn(problems, self.status, self._now)
         if self._now.s >= self._ping_s + self._host.watchdog_s / 4:
             self._ping_s = self._now.s
@@ -165,10 +165,10 @@ class Service:
         due = [(managed, managed.sample()) for managed in groups if managed.is_due(now_s)]
         self._read_clock()
         traced_s: dict[Managed, float] = {}
-        for managed, sighting, device in self._witness.read(bool(due), self._store.offset_s):
+        for managed, sighting, device in self._trace.read(bool(due), self._store.offset_s):
             if device:
                 traced_s.setdefault(managed, sighting.at_s)
-            self._tell(managed, e.Traced(sighting, device, self._witness.writeback_s))
+            self._tell(managed, e.Traced(sighting, device, self._trace.writeback_s))
         for managed, samples in due:
             self._tell(managed, e.Counters(samples, traced_s.get(managed, -math.inf)))
             if not samples:  # a disk has gone
@@ -187,9 +187,9 @@ class Service:
             case e.Record(row, precious, urgent):
                 self._store.add(row, precious, urgent)
             case e.Retrace():
-                self._witness.begin_again(managed, self._now.s)
+                self._trace.begin_again(managed, self._now.s)
             case e.Changed():
-                self._file.expire(managed.life)
+                self._file.expire(managed.state)
             case e.Send() | e.Wake() | e.Sync():
                 self._store.flush()  # a crash must not lose what led to a command
                 self._start(self._sender.work_for(managed, effect), partial(self._on_sent, managed, effect))
@@ -201,7 +201,7 @@ class Service:
                 self._signals.add(Signal.RESCAN)
             case e.Announce():
                 self._clients.announce(effect, self._now)
-                self._file.expire(managed.life)
+                self._file.expire(managed.state)
             case e.Say(message):
                 self._say(message)
             case e.Reply(order, refusal):
@@ -224,7 +224,7 @@ class Service:
             self._tell(*found)
 
     def _on_retuned(self, job: Job) -> None:
-        if self._witness.retuned():
+        if self._trace.retuned():
             self._signals.add(Signal.RESCAN)  # tracing has failed
 
     def _obey(self, order: Order) -> None:
@@ -240,7 +240,7 @@ class Service:
     def _settle(self) -> None:
         """Heeds the signals, and sees to the log."""
         signals, self._signals = self._signals - ENDINGS, self._signals & ENDINGS
-        if self._store.must_merge and not (self._exiting or any(m.life.at_work for m in self.roster.groups)):
+        if self._store.must_merge and not (self._exiting or any(m.state.at_work for m in self.roster.groups)):
             self._merge()
             signals.add(Signal.RESCAN)
         if not self._exiting and (signals or self._now.s >= min(self._review_s, self._awake_s)):
@@ -267,7 +267,7 @@ class Service:
             for minute in (minute for plan in plans for span in plan.awake_minutes for minute in span):
                 self._awake_s = min(self._awake_s, now.s + ((minute * 60 - now.local_s) % DAY_S or DAY_S))
             awake = any(plan.awake_at(int(now.local_s % DAY_S // 60)) for plan in plans)
-            if awake or self._clients.holds(managed) != managed.life.orders.held:
+            if awake or self._clients.holds(managed) != managed.state.orders.held:
                 self._tell(managed, e.Held(self._clients.holds(managed), awake))
 
     def _credit_time_off(self) -> None:
@@ -297,13 +297,13 @@ class Service:
     def _rescan(self, reload: bool = False) -> None:
         host, roster, config = self._host, self.roster, self._config
         self._power, self._review_s = host.power(), -math.inf
-        self._witness.allow(config.trace)
-        around = e.Surroundings("", self._options.dry_run, config.wake_at_once, self._witness.sees_commands)
+        self._trace.allow(config.trace)
+        around = e.Surroundings("", self._options.dry_run, config.wake_at_once, self._trace.sees_commands)
         roster.update(config, self._power, around, host.devices_under(self._options.dirs.runtime), reload)
         left_alone = [disk for disk, _ in roster.left_alone]
         self._saver.place(self._options.dirs.state, roster.groups, left_alone)
         self._messages.location.place(host.devices_under_messages(), roster.groups, left_alone)
-        self._witness.place({managed: list(managed.samplers) for managed in roster.groups})
+        self._trace.place({managed: list(managed.samplers) for managed in roster.groups})
         self._file.expire()
         for disk in (disk for managed in roster.groups for disk in managed.group.disks):
             self._say(f"managing {disk.info.device} ({disk.info.identity})")
@@ -322,10 +322,10 @@ class Service:
         self._exiting, self._awake_s, groups, store = True, math.inf, list(self.roster.groups), self._store
         for managed in groups:
             self._tell(managed, e.Notice.LEAVING)
-        self._turn_until(lambda: not any(managed.life.at_work for managed in groups), LONGEST_EXIT_WAIT_S)
+        self._turn_until(lambda: not any(managed.state.at_work for managed in groups), LONGEST_EXIT_WAIT_S)
         self._credit_time_off()
         self.roster.finish()
-        self._witness.place({})
+        self._trace.place({})
         store.flush()
         self._turn_until(lambda: not store.saving, LONGEST_LAST_SAVE_S)
         for _ in range(2 if self._saver.due_at_exit(self._now.s, restarting) else 0):
@@ -337,7 +337,7 @@ class Service:
         self._messages.flush(self._now.s)
         self.running = False
         self._file.expire()
-        self._file.write(self._own_status(), [managed.life for managed in groups], self._now)
+        self._file.write(self._own_status(), [managed.state for managed in groups], self._now)
 
     def _turn_until(self, condition: Callable[[], bool], at_most_s: float) -> None:
         until_s = self._now.s + at_most_s

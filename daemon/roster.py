@@ -9,11 +9,11 @@ from spinwise.daemon.config import selection
 from spinwise.daemon.config.file import Config
 from spinwise.daemon.config.selection import Plan
 from spinwise.daemon.core import events as e
-from spinwise.daemon.core.asking import Asking
 from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.disk_log import Recalled
-from spinwise.daemon.core.life import Life
+from spinwise.daemon.core.group_state import GroupState
 from spinwise.daemon.core.power import State
+from spinwise.daemon.core.power_probe import PowerProbe
 from spinwise.daemon.core.step import step
 from spinwise.daemon.host.counters import Sample
 from spinwise.daemon.host.interface import DiskInfo, Host
@@ -33,25 +33,25 @@ BOOT_S = 600.0  # for this long after a boot, a disk that we have not stopped is
 class Opened(NamedTuple):
     """A disk that is, or may become, a member of a group."""
 
-    asking: Asking
+    power_probe: PowerProbe
     sampler: Sampler
 
 
 class Managed:
-    """A group's life, with what the loop needs to run it, and what the log needs to know of it."""
+    """A group's state, with what the loop needs to run it, and what the log needs to know of it."""
 
-    def __init__(self, life: Life, samplers: dict[str, Sampler]) -> None:
-        self.life, self.group, self.samplers = life, life.group, samplers
-        self.keys = [disk.log.disk for disk in life.group.disks]
+    def __init__(self, state: GroupState, samplers: dict[str, Sampler]) -> None:
+        self.state, self.group, self.samplers = state, state.group, samplers
+        self.keys = [disk.log.disk for disk in state.group.disks]
         self.deadline_s = math.inf
 
     def step(self, event: e.Event, now: e.Now) -> list[e.Effect]:
-        effects = step(self.life, event, now)
-        self.deadline_s = self.life.deadline_s(now.s)
+        effects = step(self.state, event, now)
+        self.deadline_s = self.state.deadline_s(now.s)
         return effects
 
     def is_due(self, now_s: float) -> bool:
-        return now_s >= min(self.deadline_s, self.life.routine_s) or any(map(Sampler.changed, self.samplers.values()))
+        return now_s >= min(self.deadline_s, self.state.routine_s) or any(map(Sampler.changed, self.samplers.values()))
 
     def sample(self) -> dict[str, Sample]:
         """None of them, if one has gone."""
@@ -67,7 +67,7 @@ class Managed:
     @property
     def resting(self) -> bool:
         """Whether I/O might wake one of its disks, or speed it up."""
-        stopping = self.life.stopping.attempt is not None
+        stopping = self.state.stopping.attempt is not None
         return stopping or any(disk.state not in (State.SPINNING, State.SPINNING_UP) for disk in self.group.disks)
 
     @property
@@ -126,7 +126,7 @@ class Roster:
         plans: dict[str, tuple[DiskInfo, Plan]] = {}
         for disk in [disk for disk in disks if not reasons[disk]]:
             try:
-                quirks = self._open(disk).asking.disk.spindle.quirks
+                quirks = self._open(disk).power_probe.disk.spindle.quirks
                 reasons[disk] = selection.why_left_alone(disk, quirks, config, self._wanted)
                 if not reasons[disk]:
                     plans[disk.device] = disk, selection.plan_for(disk, quirks, config, power, self._flags)
@@ -167,7 +167,7 @@ class Roster:
             sampler, store = Sampler(self._host.open(info)), self._store
             recalled = Recalled(store.recall(disk_id(info.identity)))
             disk = Disk(info, recalled, sampler.sample(), whole=not store.generation)
-            self._opened[_key(info)], self._controllers[disk] = Opened(Asking(disk), sampler), recalled.controller
+            self._opened[_key(info)], self._controllers[disk] = Opened(PowerProbe(disk), sampler), recalled.controller
             store.note_cap(disk.log.disk, recalled.of.seen_s, self._read_clock().s if recalled.damage else None)
             if self._attached is None:
                 self._just_started |= {info.device} if store.first_of_boot and self._host.now_s() < BOOT_S else set()
@@ -178,7 +178,7 @@ class Roster:
     def _close(self, keys: set[tuple[str, str]]) -> None:
         for opened in map(self._opened.pop, keys):
             opened.sampler.port.close()
-            self._controllers.pop(opened.asking.disk, None)
+            self._controllers.pop(opened.power_probe.disk, None)
 
     def _pinned(self, disks: list[DiskInfo], names: list[str]) -> list[DiskInfo]:
         """A name such as /dev/sdb keeps to the disk that it first meant, whichever disk takes it later."""
@@ -206,9 +206,11 @@ class Roster:
                 self._tell(managed, e.Planned(plans, around._replace(name=name), reload))
                 continue
             members = [self._opened[_key(info)] for info in infos]
-            controllers = [self._controllers.pop(member.asking.disk) for member in members]
-            life = Life([member.asking for member in members], controllers, around.dry_run, self._read_clock())
-            self.groups.append(managed := Managed(life, {m.asking.disk.info.device: m.sampler for m in members}))
+            controllers = [self._controllers.pop(member.power_probe.disk) for member in members]
+            state = GroupState(
+                [member.power_probe for member in members], controllers, around.dry_run, self._read_clock()
+            )
+            self.groups.append(managed := Managed(state, {m.power_probe.disk.info.device: m.sampler for m in members}))
             booted, caps = self._store.tell_once(managed.keys, "boot", None), self._store.take_caps(managed.keys)
             self._tell(managed, e.Joined(plans, around._replace(name=name), booted, caps, set(self._just_started)))
             self._just_started -= managed.samplers.keys()

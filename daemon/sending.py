@@ -36,7 +36,7 @@ class Sender:
             disks = [disk for each in self._roster.groups for disk in each.group.disks]
             spinning = {disk.info.device for disk in disks if disk.state is State.SPINNING}
             return partial(self._host.flush, effect.devices, spinning)
-        port, checked = managed.samplers[effect.device].port, managed.life.members[effect.device].disk.sample
+        port, checked = managed.samplers[effect.device].port, managed.state.members[effect.device].disk.sample
         return port.wake if isinstance(effect, e.Wake) else partial(self._exchange, port, effect, checked)
 
     def result_of(self, managed: Managed, effect: e.Send | e.Wake | e.Sync, job: Job) -> tuple[Managed, e.Event] | None:
@@ -72,7 +72,7 @@ class Sender:
                 )
                 with suppress(OSError):
                     # No command may go to a disk that has taken the name, nor resume one that the kernel suspended.
-                    if not port.still_there() or port.glance()[3] in SUSPENDED:
+                    if not port.still_there() or port.read_sysfs()[3] in SUSPENDED:
                         continue
                     # Another program's command may have been a stop, which the rest of a reading would undo.
                     foreign = ours is not None and port.commands().since(checked.commands).sent > ours.sent
@@ -90,4 +90,4 @@ class Sender:
 
 
 def _used_since(port: Port, before: Sample) -> bool:
-    return Stat.parse(port.glance()[0]).since(before.counters).moved
+    return Stat.parse(port.read_sysfs()[0]).since(before.counters).moved

@@ -43,7 +43,7 @@ class Sent(NamedTuple):
 
 
 class Disk:
-    """Only its own methods change it. What it is asked, and when, is in `asking.py`."""
+    """Only its own methods change it. What it is asked, and when, is in `power_probe.py`."""
 
     plan: Plan
     probe: ProbePolicy
@@ -63,7 +63,7 @@ class Disk:
         self.used_s = -math.inf  # the earliest time for its last request, unless a stop may have followed that
         self._doubted_s = -math.inf  # a proof of turning that is dated up to then may be out of date
         self.requests = self.uses = 0  # how many looks have shown a request; and a read or a wake
-        self.trouble = ""  # what last stood in the way of a stop
+        self.problem = ""  # what last stood in the way of a stop
         self._before_wake: Sample | None = None  # while its wake could still go wrong
         self._counted = self.sample  # when commands were last set against requests
         self._announced: tuple[State | None, str] = (None, "")  # as spinning, slow or asleep; and its problem
@@ -121,12 +121,12 @@ class Disk:
     def observe(self, seen: Observation, now: Now) -> None:
         if seen.evidence is Evidence.SAYS_SPINNING and seen.at_s >= self._doubted_s:
             self._doubted_s = -math.inf
-        self.become(advance(self.spindle, seen, self.probe), now)
+        self.set_state(advance(self.spindle, seen, self.probe), now)
 
     def learn(self, now: Now, **quirks: Any) -> None:
-        self.become(self.spindle._replace(quirks=self.spindle.quirks._replace(**quirks)), now)
+        self.set_state(self.spindle._replace(quirks=self.spindle.quirks._replace(**quirks)), now)
 
-    def become(self, after: Spindle, now: Now) -> None:
+    def set_state(self, after: Spindle, now: Now) -> None:
         before, self.spindle = self.spindle, after
         if after == before:
             return
@@ -136,7 +136,7 @@ class Disk:
         if new.failures != old.failures:
             self.retry_s = now.s + min(FIRST_BACKOFF_S * 2.0 ** min(new.failures - 1, 20), DAY_S) * bool(new.failures)
         if after.state is State.ASLEEP and not new.failures:
-            self.trouble = ""
+            self.problem = ""
         if new.asking_wakes and not old.asking_wakes:
             self.effects.append(Say(f"{self.info.device}: asking for its power state wakes it, so it is not asked"))
         if after.state is not before.state and before.state is State.STOP_SENT:
@@ -149,12 +149,12 @@ class Disk:
         stored = self.spindle.quirks.stored() | {"unproven": self.accounts.unproven}
         self.log.note(self.info, stored, self.accounts.tally, now_s, urgent)
 
-    def set_trouble(self, why: str) -> None:
-        self.trouble = why
+    def set_problem(self, why: str) -> None:
+        self.problem = why
 
     def forgive(self) -> None:
         """Its owner may have fixed what failed."""
-        self.trouble, self.retry_s = "", -math.inf
+        self.problem, self.retry_s = "", -math.inf
 
     def send(self, exchange: Exchange, now_s: float) -> None:
         self.sent = Sent(exchange, now_s, self.state, self.requests)

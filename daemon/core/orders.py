@@ -96,7 +96,7 @@ class Orders:
             return self._answer(None)
         if pending.verb == "clear":
             for disk in group.disks:
-                disk.become(disk.spindle._replace(quirks=disk.spindle.quirks.forgiven()), now)
+                disk.set_state(disk.spindle._replace(quirks=disk.spindle.quirks.forgiven()), now)
                 disk.forgive()
             group.configure(now.s, always=True)  # which ends the controller's wait
             return self._answer(None)

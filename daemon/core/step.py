@@ -6,12 +6,12 @@ Nothing here touches the machine or a clock. The state is changed in place, sinc
 from collections.abc import Callable
 from typing import Any
 
-from spinwise.daemon.core import carrying, vetoes
 from spinwise.daemon.core import events as e
-from spinwise.daemon.core.asking import Task
+from spinwise.daemon.core import restart, vetoes
 from spinwise.daemon.core.events import Effect, Now
-from spinwise.daemon.core.life import Life
+from spinwise.daemon.core.group_state import GroupState
 from spinwise.daemon.core.power import MAY_SLEEP, Evidence, State
+from spinwise.daemon.core.power_probe import Task
 from spinwise.daemon.protocols.exchanges import Ask
 from spinwise.daemon.protocols.messages import Receipt
 from spinwise.daemon.tracing.tracer import OURSELVES
@@ -23,15 +23,15 @@ from spinwise.learner.records import Ending
 from spinwise.learner.settings import DAY_S
 
 
-def step(life: Life, event: e.Event, now: Now) -> list[Effect]:
-    HANDLERS[event if isinstance(event, e.Notice) else type(event)](life, event, now)
+def step(state: GroupState, event: e.Event, now: Now) -> list[Effect]:
+    HANDLERS[event if isinstance(event, e.Notice) else type(event)](state, event, now)
     if not isinstance(event, e.Ended | e.Traced):  # `Counters` follows what is traced
-        life.proceed(now)
-    return life.group.take_effects()
+        state.proceed(now)
+    return state.group.take_effects()
 
 
-def on_joined(life: Life, event: e.Joined, now: Now) -> None:
-    group, controller, dry_run = life.group, life.group.controller, event.around.dry_run
+def on_joined(state: GroupState, event: e.Joined, now: Now) -> None:
+    group, controller, dry_run = state.group, state.group.controller, event.around.dry_run
     group.follow(event.plans, event.around, now)
     if event.caps and controller.dry:  # the real budget pays for stops that the log may lack, even in a dry run
         group.tell(DryRun(now.s, False))
@@ -43,7 +43,7 @@ def on_joined(life: Life, event: e.Joined, now: Now) -> None:
     group.configure(now.s)
     if event.booted:
         group.tell(Boot(now.s))
-    for device, member in life.members.items():
+    for device, member in state.members.items():
         if member.disk.state is State.UNSEEN:
             member.on_first_sight(Evidence.IN_USE if dry_run or device in event.just_started else Evidence.SAYS_NOTHING)
         member.disk.note(now.s)
@@ -51,40 +51,40 @@ def on_joined(life: Life, event: e.Joined, now: Now) -> None:
             member.disk.log.between_periods(now.s, controller)
 
 
-def on_planned(life: Life, event: e.Planned, now: Now) -> None:
-    group, attempt = life.group, life.stopping.attempt
+def on_planned(state: GroupState, event: e.Planned, now: Now) -> None:
+    group, attempt = state.group, state.stopping.attempt
     group.follow(event.plans, event.around, now)
     for disk in group.disks if event.reload else ():
         disk.forgive()
     if attempt and not attempt.ordered and group.settings() != group.configured:
-        life.stopping.call_off(Veto("its settings have changed", 1.0), now)
+        state.stopping.call_off(Veto("its settings have changed", 1.0), now)
     group.configure(now.s, always=event.reload)
 
 
-def on_counters(life: Life, event: e.Counters, now: Now) -> None:
+def on_counters(state: GroupState, event: e.Counters, now: Now) -> None:
     if event.traced_s > now.looked_s:
         now = now._replace(looked_s=min(event.traced_s, now.s))
     for device, sample in event.samples.items():
-        life.look(life.members[device], sample, now)
+        state.look(state.members[device], sample, now)
 
 
-def on_traced(life: Life, event: e.Traced, now: Now) -> None:
+def on_traced(state: GroupState, event: e.Traced, now: Now) -> None:
     seen = event.sighting
-    life.group.suspects.see(seen, event.device is not None, event.writeback_s)
+    state.group.suspects.see(seen, event.device is not None, event.writeback_s)
     if seen.who == OURSELVES:
         return
     if event.device and seen.kind == "command":
-        life.members[event.device].on_foreign_command(seen, now)
+        state.members[event.device].on_foreign_command(seen, now)
     elif event.device:
-        life.members[event.device].disk.on_traced_request(seen.at_s, now)
-        life.look_soon(now.s)
+        state.members[event.device].disk.on_traced_request(seen.at_s, now)
+        state.look_soon(now.s)
     if seen.who and seen.kind != "command":
-        life.stopping.on_programs_request(event.device is not None, now)
+        state.stopping.on_programs_request(event.device is not None, now)
 
 
-def on_answered(life: Life, event: e.Answered, now: Now) -> None:
-    member = life.members[event.device]
-    disk, sent, attempt = member.disk, member.disk.sent, life.stopping.attempt
+def on_answered(state: GroupState, event: e.Answered, now: Now) -> None:
+    member = state.members[event.device]
+    disk, sent, attempt = member.disk, member.disk.sent, state.stopping.attempt
     assert sent is not None
     if disk.changing:
         disk.on_sent(event.sample, event.commands, now)
@@ -92,10 +92,10 @@ def on_answered(life: Life, event: e.Answered, now: Now) -> None:
         taken = event.result and event.result.receipt is Receipt.TAKEN
         if taken and now.s < sent.at_s + SHORTEST_IDLE_S and not event.sample.counters.in_flight:
             disk.ignore_io(event.sample)
-        life.stopping.on_result(member, sent.at_s, event.result, now)
-        life.look(member, event.sample, now)
+        state.stopping.on_result(member, sent.at_s, event.result, now)
+        state.look(member, event.sample, now)
         return
-    life.look(member, event.sample, now)
+    state.look(member, event.sample, now)
     disk.on_sent(event.sample, event.commands, now)
     before, slowed = disk.state, disk.log.open is not None and disk.log.open.slow_at_s is not None
     if isinstance(sent.exchange, Ask):
@@ -104,77 +104,77 @@ def on_answered(life: Life, event: e.Answered, now: Now) -> None:
         member.on_reading(event.result, now)
     woke = before in MAY_SLEEP and disk.turning and not (attempt and attempt.ordered)
     if woke or (slowed and (before, disk.state) == (State.SLOW, State.SPINNING)):
-        life.end_by_command(member, now)
+        state.end_by_command(member, now)
 
 
-def on_woken(life: Life, event: e.Woken, now: Now) -> None:
-    life.look(life.members[event.device], event.sample, now)
-    life.orders.on_woken(life.members[event.device].disk, event.error)
+def on_woken(state: GroupState, event: e.Woken, now: Now) -> None:
+    state.look(state.members[event.device], event.sample, now)
+    state.orders.on_woken(state.members[event.device].disk, event.error)
 
 
-def on_held(life: Life, event: e.Held, now: Now) -> None:
-    life.orders.hold(event.held or event.awake, now)
-    life.orders.keep_hours(event.awake, now)
+def on_held(state: GroupState, event: e.Held, now: Now) -> None:
+    state.orders.hold(event.held or event.awake, now)
+    state.orders.keep_hours(event.awake, now)
 
 
-def on_resumed(life: Life, event: e.Resumed, now: Now) -> None:
-    life.cut(Ending.SUSPEND, now)
-    for device, member in life.members.items() if not life.group.around.dry_run else ():
+def on_resumed(state: GroupState, event: e.Resumed, now: Now) -> None:
+    state.cut(Ending.SUSPEND, now)
+    for device, member in state.members.items() if not state.group.around.dry_run else ():
         member.disk.on_resumed(event.samples.get(device, member.disk.sample), now)
         # The kernel starts a directly attached disk when the machine resumes. A USB disk may stay down.
         member.on_first_sight(Evidence.PRESUMED if member.disk.kind.at_first_sight else Evidence.SAYS_NOTHING)
 
 
-def on_probe(life: Life, event: e.Notice, now: Now) -> None:
-    for member in life.members.values():
+def on_probe(state: GroupState, event: e.Notice, now: Now) -> None:
+    for member in state.members.values():
         if member.disk.turning and member.disk.spindle.quirks.truthful:
             member.want(Task.ASK)
 
 
-def on_log_cut(life: Life, event: e.Notice, now: Now) -> None:
-    for disk in life.group.disks:
+def on_log_cut(state: GroupState, event: e.Notice, now: Now) -> None:
+    for disk in state.group.disks:
         disk.log.need_checkpoint()
 
 
-def on_leaving(life: Life, event: e.Notice, now: Now) -> None:
+def on_leaving(state: GroupState, event: e.Notice, now: Now) -> None:
     """One more question confirms each sleep up to now."""
-    life.leave(now)
-    for member in life.members.values():
+    state.leave(now)
+    for member in state.members.values():
         if member.disk.state in (State.ASLEEP, State.SLOW) and member.disk.askable and not member.disk.probe.on_trust:
             member.want(Task.ASK)
 
 
-def on_ended(life: Life, event: e.Ended, now: Now) -> None:
-    group = life.group
-    life.stopping.finish(now, vetoes.IN_USE)
+def on_ended(state: GroupState, event: e.Ended, now: Now) -> None:
+    group = state.group
+    state.stopping.finish(now, vetoes.IN_USE)
     for disk in group.disks:
         if disk.info.device in event.gone and disk.state is State.SPINNING_UP and disk.spindle.sleep.stopped:
             disk.learn(now, harm="it dropped off its bus")
     if event.for_good or group.controller.phase is not Phase.STOPPED or any(disk.turning for disk in group.disks):
-        life.cut(event.ending, now)
-    life.orders.interrupt()
-    carrying.remember(group, now)
+        state.cut(event.ending, now)
+    state.orders.interrupt()
+    restart.remember(group, now)
     for disk in group.disks:
         disk.log.bookmark(now.s, group.controller.save())
 
 
-HANDLERS: dict[Any, Callable[[Life, Any, Now], None]] = {
+HANDLERS: dict[Any, Callable[[GroupState, Any, Now], None]] = {
     e.Joined: on_joined,
     e.Planned: on_planned,
     e.Counters: on_counters,
     e.Traced: on_traced,
     e.Answered: on_answered,
     e.Woken: on_woken,
-    e.Synced: lambda life, event, now: life.stopping.on_synced(event, now),
-    e.Reserved: lambda life, event, now: life.stopping.on_reserved(event.veto, now),
-    e.Checked: lambda life, event, now: life.stopping.on_checked(event.conditions, now),
-    e.Ordered: lambda life, event, now: life.orders.take(event.order, event.verb, now.s),
+    e.Synced: lambda state, event, now: state.stopping.on_synced(event, now),
+    e.Reserved: lambda state, event, now: state.stopping.on_reserved(event.veto, now),
+    e.Checked: lambda state, event, now: state.stopping.on_checked(event.conditions, now),
+    e.Ordered: lambda state, event, now: state.orders.take(event.order, event.verb, now.s),
     e.Held: on_held,
-    e.Saving: lambda life, event, now: life.group.expect_writes(event.until_s),
-    e.TimeOff: lambda life, event, now: life.group.tell(Off(now.s, event.off_s)),
+    e.Saving: lambda state, event, now: state.group.expect_writes(event.until_s),
+    e.TimeOff: lambda state, event, now: state.group.tell(Off(now.s, event.off_s)),
     e.Resumed: on_resumed,
     e.Notice.PROBE: on_probe,
-    e.Notice.SAVE: lambda life, event, now: carrying.remember(life.group, now),
+    e.Notice.SAVE: lambda state, event, now: restart.remember(state.group, now),
     e.Notice.LOG_CUT: on_log_cut,
     e.Notice.LEAVING: on_leaving,
     e.Ended: on_ended,

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from spinwise.daemon.core import vetoes
-from spinwise.daemon.core.asking import Asking, Task
 from spinwise.daemon.core.disk import LOOK_S, Disk
 from spinwise.daemon.core.events import Check, Conditions, Effect, Now, Reserve, Retrace, Sync, Synced
 from spinwise.daemon.core.group import Group
 from spinwise.daemon.core.power import Evidence, Observation, State
+from spinwise.daemon.core.power_probe import PowerProbe, Task
 from spinwise.daemon.host.counters import Sample, Stat
 from spinwise.daemon.protocols.exchanges import Change, Result
 from spinwise.daemon.protocols.kinds import ROUTES, RUNTIME_PM
@@ -26,7 +26,7 @@ Stage = Callable[["Attempt", Now], Effect | None]  # it may return an effect who
 class Attempt:
     group: Group
     stages: tuple[Stage, ...]  # those that are left
-    members: list[Asking]  # those that nothing stands against
+    members: list[PowerProbe]  # those that nothing stands against
     decided_s: float
     ordered: bool = False  # by a user
     slowing: bool = False
@@ -40,7 +40,7 @@ class Attempt:
 
 
 class Stopping:
-    def __init__(self, group: Group, members: Sequence[Asking]) -> None:
+    def __init__(self, group: Group, members: Sequence[PowerProbe]) -> None:
         self.group, self._members = group, members
         self.attempt: Attempt | None = None
         self.refusal: str | None = None  # why the last stop was not made
@@ -138,7 +138,7 @@ class Stopping:
                 self.finish(now, veto)
                 return
 
-    def on_result(self, member: Asking, sent_s: float, result: Result | None, now: Now) -> None:
+    def on_result(self, member: PowerProbe, sent_s: float, result: Result | None, now: Now) -> None:
         disk, attempt, receipt = member.disk, self.attempt, result.receipt if result else Receipt.NOT_SENT
         if attempt is None or not attempt.routes.get(disk):  # it is a slowing, or a request overtook it
             if disk.spindle.sleep.from_s == sent_s:
@@ -154,7 +154,7 @@ class Stopping:
         receipt = Receipt.UNCLEAR if doubted and receipt is Receipt.REJECTED else receipt
         attempt.spent |= receipt in (Receipt.TAKEN, Receipt.UNCLEAR)
         if receipt is Receipt.TAKEN:
-            disk.set_trouble("")
+            disk.set_problem("")
             disk.observe(Observation(Evidence.STOP_TAKEN, now.s, route=route), now)
             disk.log.revise(outcome=Outcome.UNCONFIRMED)
             member.want(Task.ASK)
@@ -166,7 +166,7 @@ class Stopping:
         if receipt is Receipt.REJECTED:
             unclean = RUNTIME_PM in disk.kind.routes and not attempt.conditions[disk.info.device].can_suspend
             complaints.append(vetoes.NO_CLEAN_STOP if unclean else vetoes.TRY_ANOTHER)
-        disk.set_trouble("it keeps spinning: " + "; ".join(complaints))
+        disk.set_problem("it keeps spinning: " + "; ".join(complaints))
         disk.observe(Observation(Evidence.STOP_FAILED, now.s), now)
 
     def call_off(self, veto: Veto, now: Now) -> None:
@@ -212,7 +212,7 @@ class Stopping:
                 disk.log.revise(outcome=Outcome.SKIPPED, stop_s=attempt.decided_s)
 
 
-def _veto(attempt: Attempt, member: Asking, now_s: float) -> Veto | None:
+def _veto(attempt: Attempt, member: PowerProbe, now_s: float) -> Veto | None:
     disk = member.disk
     conditions, routes = attempt.conditions[disk.info.device], attempt.routes.get(disk, [])
     if disk in attempt.routes and disk.state is not State.STOP_SENT:
@@ -228,7 +228,7 @@ def _veto(attempt: Attempt, member: Asking, now_s: float) -> Veto | None:
 def _miss(attempt: Attempt, disk: Disk, veto: Veto) -> None:
     attempt.misses[disk] = veto
     if veto.problem and not attempt.slowing:
-        disk.set_trouble(veto.why)
+        disk.set_problem(veto.why)
 
 
 def check(attempt: Attempt, now: Now) -> Effect:

@@ -2,10 +2,10 @@
 
 import math
 
-from spinwise.daemon.core.asking import Asking
 from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.events import Conditions
 from spinwise.daemon.core.power import State
+from spinwise.daemon.core.power_probe import PowerProbe
 from spinwise.daemon.protocols.kinds import ROUTES, RUNTIME_PM
 from spinwise.daemon.quirks import STRIKES
 from spinwise.daemon.veto import Veto
@@ -92,7 +92,7 @@ def slowing_veto(disk: Disk) -> Veto | None:
     return Veto("it cannot be slowed", LOOK_AGAIN_S, whole=False)
 
 
-def self_test_veto(asking: Asking, now_s: float) -> Veto | None:
+def self_test_veto(asking: PowerProbe, now_s: float) -> Veto | None:
     disk = asking.disk
     if disk.state is State.SLOW or not disk.plan.self_test_check:
         return None
@@ -110,8 +110,8 @@ def self_test_veto(asking: Asking, now_s: float) -> Veto | None:
 
 def problem_of(disk: Disk, now_s: float) -> str:
     quirks, sleep = disk.spindle.quirks, disk.spindle.sleep
-    if (veto := lasting_veto(disk, now_s)) or disk.trouble:
-        return veto.why if veto else disk.trouble
+    if (veto := lasting_veto(disk, now_s)) or disk.problem:
+        return veto.why if veto else disk.problem
     if quirks.obeys is False and quirks.failures:
         advice = "set manage = false" if quirks.fast_wakes else "if you can hear it stop, set verify = false"
         return _KEEPS_TURNING + advice

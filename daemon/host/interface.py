@@ -77,7 +77,7 @@ class Order:
 class Port(Protocol):
     """One disk. Only `send`, `suspend` and `wake` touch it, and they block. The rest are its files under /sys."""
 
-    def glance(self) -> tuple[bytes, object, bool, bytes, int]:
+    def read_sysfs(self) -> tuple[bytes, object, bool, bytes, int]:
         """As cheaply as can be: `stat`, a mark of the commands sent, `iostats`, `runtime_status` and its resets.
 
         Raises OSError once the disk has gone.

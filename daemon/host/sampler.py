@@ -10,20 +10,20 @@ class Sampler:
     def __init__(self, port: Port) -> None:
         self.port = port
         self._glance: tuple[object, ...] = (None,)
-        self._counters = Stat.parse(port.glance()[0])
+        self._counters = Stat.parse(port.read_sysfs()[0])
         self._layers = False  # they are watched once commands are seen to count as reads, as on some 5.x kernels
 
     def changed(self) -> bool:
         try:
-            return self.port.glance() != self._glance
+            return self.port.read_sysfs() != self._glance
         except OSError:  # the disk has gone
             return True
 
     def sample(self) -> Sample:
         """The commands are read last, so that they include those of every request that `stat` shows."""
         port, before, last_stat = self.port, self._counters, self._glance[0]
-        glance, commands = port.glance(), port.commands()
-        if commands.sent and (again := port.glance())[0] != glance[0]:  # or that request would pass for a command
+        glance, commands = port.read_sysfs(), port.commands()
+        if commands.sent and (again := port.read_sysfs())[0] != glance[0]:  # or that request would pass for a command
             glance, commands = again, port.commands()
         self._glance = stat, _, counted, runtime, resets = glance
         if stat != last_stat:

@@ -10,7 +10,7 @@ from spinwise.daemon.core import vetoes
 from spinwise.daemon.core.accounts import as_if_confirmed, today_s
 from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.events import Now
-from spinwise.daemon.core.life import Life
+from spinwise.daemon.core.group_state import GroupState
 from spinwise.daemon.core.power import State
 from spinwise.daemon.host import private
 from spinwise.daemon.host.dirs import Dirs
@@ -27,16 +27,18 @@ class StatusFile:
     def __init__(self, host: Host, dirs: Dirs, say: Callable[[str], None]) -> None:
         self._host, self._path, self._say = host, dirs.status, say
         self.stale, self._summary = True, ""
-        self._described: dict[Life, list[dict[str, Any]]] = {}
+        self._described: dict[GroupState, list[dict[str, Any]]] = {}
 
-    def expire(self, life: Life | None = None) -> None:
+    def expire(self, state: GroupState | None = None) -> None:
         """What it says of one group, or of all."""
         self.stale = True
-        self._described = {other: disks for other, disks in self._described.items() if life not in (None, other)}
+        self._described = {other: disks for other, disks in self._described.items() if state not in (None, other)}
 
-    def write(self, service: dict[str, Any], lives: Sequence[Life], now: Now) -> None:
+    def write(self, service: dict[str, Any], states: Sequence[GroupState], now: Now) -> None:
         self.stale = False
-        self._described = {life: self._described.get(life) or of_disks([life], now, private=False) for life in lives}
+        self._described = {
+            state: self._described.get(state) or of_disks([state], now, private=False) for state in states
+        }
         disks = sorted((disk for each in self._described.values() for disk in each), key=lambda disk: disk["device"])
         try:
             with private.replacing(self._path, 0o644) as file:
@@ -64,15 +66,17 @@ def of_others(left_alone: Sequence[tuple[DiskInfo, str]], absent: list[str]) -> 
     return {"left_alone": others, "absent": absent}
 
 
-def of_disks(lives: Iterable[Life], now: Now, private: bool) -> list[dict[str, Any]]:
+def of_disks(states: Iterable[GroupState], now: Now, private: bool) -> list[dict[str, Any]]:
     disks = [
-        _describe(life, disk, now) | _programs(life, disk, now, private) for life in lives for disk in life.group.disks
+        _describe(state, disk, now) | _programs(state, disk, now, private)
+        for state in states
+        for disk in state.group.disks
     ]
     return sorted(disks, key=lambda disk: disk["device"])
 
 
-def _describe(life: Life, disk: Disk, now: Now) -> dict[str, Any]:
-    group, controller, period, quirks = life.group, life.group.controller, disk.log.open, disk.spindle.quirks
+def _describe(state: GroupState, disk: Disk, now: Now) -> dict[str, Any]:
+    group, controller, period, quirks = state.group, state.group.controller, disk.log.open, disk.spindle.quirks
     tally, settings = disk.accounts.tally, disk.plan.settings
     credit = disk.accounts.so_far(as_if_confirmed(disk.spindle, now.s), now.s, settings)
     same_day = tally.day == day_of(now.local_s)
@@ -82,7 +86,7 @@ def _describe(life: Life, disk: Disk, now: Now) -> dict[str, Any]:
         "state": disk.says,
         "slow": disk.state is State.SLOW,
         "group": group.around.name or None,
-        "held": life.orders.held,
+        "held": state.orders.held,
         "problem": vetoes.problem_of(disk, now.s) or None,
         "hint": vetoes.hint_of(disk),
         "route": quirks.route,
@@ -110,7 +114,7 @@ def _describe(life: Life, disk: Disk, now: Now) -> dict[str, Any]:
     }
 
 
-def _programs(life: Life, disk: Disk, now: Now, private: bool) -> dict[str, Any]:
+def _programs(state: GroupState, disk: Disk, now: Now, private: bool) -> dict[str, Any]:
     if not private:
         return dict.fromkeys(("wakes", "last_wake", "commands", "busy_with"))
     tally = disk.accounts.tally
@@ -124,5 +128,5 @@ def _programs(life: Life, disk: Disk, now: Now, private: bool) -> dict[str, Any]
         "wakes": tally.wakes,
         "last_wake": aged(tally.last_wake) if tally.last_wake else None,
         "commands": [aged(record) for record in tally.commands],
-        "busy_with": [] if life.group.idle else [cause.program for cause in life.group.busy_with()],
+        "busy_with": [] if state.group.idle else [cause.program for cause in state.group.busy_with()],
     }

@@ -30,7 +30,7 @@ class SysfsPort:
         paths = {0: self._folder / "stat"} | {place: path for place, path in paths.items() if path.exists()}
         self._fds = {place: os.open(path, os.O_RDONLY) for place, path in paths.items()}
 
-    def glance(self) -> tuple[bytes, object, bool, bytes, int]:
+    def read_sysfs(self) -> tuple[bytes, object, bool, bytes, int]:
         read = [b""] * 4
         for place, fd in self._fds.items():
             read[place] = os.pread(fd, 512, 0)

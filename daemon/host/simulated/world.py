@@ -24,7 +24,7 @@ class SimulatedPort:
     def __init__(self, host: "SimulatedHost", disk: SimulatedDisk) -> None:
         self._host, self._disk, self._device, self._attachment = host, disk, disk.info.device, disk.info.attachment
 
-    def glance(self) -> tuple[bytes, object, bool, bytes, int]:
+    def read_sysfs(self) -> tuple[bytes, object, bool, bytes, int]:
         if not self.still_there():
             raise OSError(errno.ENODEV, "No such device")
         disk = self._disk

@@ -14,7 +14,7 @@ UPSETS = [
     "use",
     "use",
     "monitor",
-    "glance",
+    "read_sysfs",
     "suspend",
     "unplug",
     "reload",
@@ -225,7 +225,7 @@ def test_upsets_at_any_turn_leave_no_harm_and_a_log_that_replays(machine, seed):
             host.use(disk)
         elif what == "monitor":
             disk.monitor()
-        elif what == "glance":
+        elif what == "read_sysfs":
             disk.command(erred=True)
         elif what == "suspend":
             host.suspend(100)
@@ -246,7 +246,7 @@ def test_upsets_at_any_turn_leave_no_harm_and_a_log_that_replays(machine, seed):
 
     began_s, turns = machine.now_s, 0
     while machine.now_s < began_s + 900:
-        busy = any(managed.life.at_work for managed in machine.service.roster.groups)
+        busy = any(managed.state.at_work for managed in machine.service.roster.groups)
         if chance.random() < (0.1 if busy else 0.05):
             upset()
         machine.service.turn()

@@ -61,7 +61,7 @@ def test_a_job_that_looks_after_the_port_was_closed_finds_the_disk_gone(tree):
     with port_of() as port:
         port.close()
         with pytest.raises(OSError, match="Bad file"):
-            port.glance()
+            port.read_sysfs()
 
 
 def test_no_command_is_seen_to_end_before_it_began_while_another_program_sends_them(tree, monkeypatch):

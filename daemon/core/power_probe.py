@@ -39,7 +39,7 @@ class Task(Enum):
     READ_ANYWAY = auto()  # for a user's order
 
 
-class Asking:
+class PowerProbe:
     def __init__(self, disk: Disk) -> None:
         self.disk = disk
         self.tasks: tuple[Task, ...] = ()
@@ -124,7 +124,7 @@ class Asking:
             if disk.foreign and answer.says is not Says.STANDBY:
                 answer = Answer(Says.UNKNOWN)  # another program's command may be why it spins, or was slow
             answer = answer._replace(slow=answer.slow and not disk.probe.on_trust)
-            disk.become(disk.spindle._replace(quirks=evidence.learned_from(answer, disk.spindle)), now)
+            disk.set_state(disk.spindle._replace(quirks=evidence.learned_from(answer, disk.spindle)), now)
             found = evidence.evidence_in(answer, disk.spindle, disk.probe, in_use)
             early = disk.state is State.STOP_SENT and now.s < disk.spindle.sleep.from_s + LONGEST_SPIN_DOWN_S
             if early and found in _TURNS and not (answer.slow or disk.probe.on_trust):

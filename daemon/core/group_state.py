@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from spinwise.daemon.core import carrying, vetoes
-from spinwise.daemon.core.asking import Asking, Task
+from spinwise.daemon.core import restart, vetoes
 from spinwise.daemon.core.disk import LOOK_S, SOON_S
 from spinwise.daemon.core.events import Now
 from spinwise.daemon.core.group import Group
 from spinwise.daemon.core.orders import Orders
 from spinwise.daemon.core.power import Evidence, State
+from spinwise.daemon.core.power_probe import PowerProbe, Task
 from spinwise.daemon.core.stopping import Stopping
 from spinwise.daemon.host.counters import Sample
 from spinwise.learner.controller import Controller, Phase
@@ -20,11 +20,13 @@ from spinwise.learner.records import Ending
 NOTE_EVERY_S = 600.0
 
 
-class Life:
-    def __init__(self, members: Sequence[Asking], controllers: Sequence[Controller], dry_run: bool, now: Now) -> None:
+class GroupState:
+    def __init__(
+        self, members: Sequence[PowerProbe], controllers: Sequence[Controller], dry_run: bool, now: Now
+    ) -> None:
         disks = [member.disk for member in members]
         self.members = {member.disk.info.device: member for member in members}
-        self.group = Group(disks, carrying.adopt(disks, controllers, dry_run, now), now.s)
+        self.group = Group(disks, restart.adopt(disks, controllers, dry_run, now), now.s)
         self.stopping = Stopping(self.group, members)
         self.orders = Orders(self.stopping)
         self._leaving = False
@@ -55,7 +57,7 @@ class Life:
         self._leaving = True
         self.stopping.call_off(vetoes.IN_USE, now)
 
-    def look(self, member: Asking, sample: Sample, now: Now) -> None:
+    def look(self, member: PowerProbe, sample: Sample, now: Now) -> None:
         disk, group, before = member.disk, self.group, member.disk.state
         change = sample.counters.since(disk.sample.counters)
         if change.moved and self.stopping.is_part_of_stop(disk, sample, change, now.s):
@@ -70,7 +72,7 @@ class Life:
             rest = [other for other in group.disks if other.state not in (State.SPINNING, State.SPINNING_UP)]
             self.orders.wake(other for other in rest if not other.sample.counters.in_flight)
 
-    def end_by_command(self, member: Asking, now: Now) -> None:
+    def end_by_command(self, member: PowerProbe, now: Now) -> None:
         self.stopping.finish(now, vetoes.IN_USE)
         self.group.end_idle(now.s, Ending.COMMAND, now, member.disk.waker)
         if member.disk.spindle.sleep.starts is not None:
@@ -98,7 +100,7 @@ class Life:
             self._stop_if_due(now)  # an order may have waited for that
         if ended or now.s >= self._note_s:
             self._note_s = now.s + NOTE_EVERY_S
-            carrying.remember(group, now)
+            restart.remember(group, now)
         self.routine_s = self._note_s
         for member in members:
             member.proceed(now)
@@ -126,7 +128,7 @@ class Life:
         stopping.proceed(now)
         return began and stopping.attempt is None
 
-    def _end_foreign_commands(self, member: Asking, now: Now) -> None:
+    def _end_foreign_commands(self, member: PowerProbe, now: Now) -> None:
         disk, before = member.disk, member.disk.state
         if (found := disk.end_foreign_commands(now)) is None:
             return

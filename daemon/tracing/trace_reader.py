@@ -25,7 +25,7 @@ class Watch:
     above_from_s: float = -math.inf
 
 
-class Witness(Generic[G]):
+class TraceReader(Generic[G]):
     def __init__(self, tracer: Tracer | None) -> None:
         self._tracer, self._allowed = tracer, True
         self._watches: dict[G, Watch] = {}
