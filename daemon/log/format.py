@@ -36,6 +36,8 @@ MIGRATIONS = (
     ALTER TABLE settlements ADD COLUMN slow_s REAL;
     ALTER TABLE disks ADD COLUMN label TEXT
     """,
+    # Format 4 adds keys to the JSON in the columns. Earlier releases cannot read those, and must refuse the log.
+    "",
 )
 VERSION = len(MIGRATIONS)
 

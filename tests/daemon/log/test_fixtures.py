@@ -5,12 +5,11 @@ import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import asdict, fields
-from pathlib import Path
 from typing import get_args
 
 import pytest
 from machine import check_budget, check_replay
-from stored_day import CONFIG, plug_in
+from stored_day import CONFIG, FIXTURES, plug_in
 
 from spinwise.admin.log.views import opened
 from spinwise.daemon.log import database, format, rows, spool
@@ -20,8 +19,6 @@ from spinwise.learner.controller import Controller
 from spinwise.learner.events import Busy, Cut, Event, Idle
 from spinwise.learner.settings import Settings
 from spinwise.learner.state import BUDGET, SETTINGS
-
-FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 
 
 @pytest.fixture(params=range(1, format.VERSION + 1))
@@ -75,7 +72,7 @@ def test_a_page_of_periods_is_found_without_sorting_them_all(machine, stored):
         assert not [step.detail for step in plan if "TEMP B-TREE" in step.detail]
 
 
-@pytest.mark.parametrize("stored", [3], indirect=True)
+@pytest.mark.parametrize("stored", range(3, format.VERSION + 1), indirect=True)
 def test_slow_time_and_labels_are_kept(machine, stored):
     disk, facts = stored[1]
     history = machine.history(disk)
