@@ -19,6 +19,8 @@ LEAST_SHARE = 0.01  # of a year's energy: less is within the noise of a learner'
 LEAST_WH_A_YEAR = 500.0  # less is not worth anybody's trouble
 FEWER_STOPS_SHARE = 0.25  # a change that spares this part of the stops is worth naming, however little it saves
 LEAST_WH_A_WAIT = 0.1  # nobody is advised to wait for less
+LEAST_DAYS_TO_RAISE = 2.0  # a budget's first day is paid from its full bucket
+HOW_TO_SET = "Put this at the top of /etc/spinwise/spinwise.toml, and run sudo spinwise reload:"
 GO_LIVE = "sudo spinwise dry-run off"
 
 
@@ -69,7 +71,7 @@ def about_unnamed_jobs(rhythms: list[Rhythm], scenario: Scenario) -> Iterator[Ad
 
 
 def about_settings(settings: Settings, scenario: Scenario, can_slow: bool | None = None) -> Iterator[Advice]:
-    how = "Put this at the top of /etc/spinwise/spinwise.toml, and run sudo spinwise reload:"
+    how = HOW_TO_SET
     may_slow = settings.profile != "laptop" if can_slow is None else can_slow
     if settings.policy == "never" and settings.slow_after_s is None and may_slow:
         what = f"Slowing the disk after {duration(LEAST_SLOW_AFTER_S)}{', if it has a low-RPM state,' * (not can_slow)}"
@@ -86,13 +88,22 @@ def about_settings(settings: Settings, scenario: Scenario, can_slow: bool | None
         advice = Advice.of(what, scenario.gain_of_settings({"wait_cost": 0.0}), how, "wait_cost = 0")
         if advice.saved_wh_a_year[-1] >= LEAST_WH_A_WAIT * advice.more_stops_per_day * YEAR_DAYS:
             yield advice
-    # Only a budget that nobody chose is raised, and only as far as five years of it stay within the rating.
-    usual, lasting = make_settings(settings.profile, settings.power), settings.rated_cycles // SERVICE_LIFE_DAYS
-    if settings.cycles_per_day == usual.cycles_per_day and lasting > (usual.cycles_per_day or lasting):
-        what = f"Raising the wear budget to {lasting} stops a day, which a new disk is rated to last five years at,"
-        yield Advice.of(
-            what, scenario.gain_of_settings({"cycles_per_day": float(lasting)}), how, f"cycles_per_day = {lasting}"
+
+
+def about_the_budget(settings: Settings, scenario: Scenario, figures: Figures) -> Iterator[Advice]:
+    """Only a budget that nobody chose is raised, and only as far as five years of it stay within the rating."""
+    budget, raised = settings.cycles_per_day, settings.rated_cycles // SERVICE_LIFE_DAYS
+    if budget is None or budget != make_settings(settings.profile, settings.power).cycles_per_day or raised <= budget:
+        return
+    # The bucket starts full, so a short log has not felt its budget, and may even average more than the raised one.
+    has_felt_the_budget = figures.days >= LEAST_DAYS_TO_RAISE and figures.stops > budget
+    if has_felt_the_budget and round(figures.stops_per_day, 1) < raised:
+        what = (
+            f"Raising the wear budget from {budget:g} to {raised} stops a day, "
+            "which a new disk is rated to last five years at,"
         )
+        gain = scenario.gain_of_settings({"cycles_per_day": float(raised)})
+        yield Advice.of(what, gain, HOW_TO_SET, f"cycles_per_day = {raised}")
 
 
 def end_the_dry_run(figures: Figures) -> Advice:

@@ -216,8 +216,11 @@ class Findings:
             floor_s = max(self.settings.min_timeout_s, recent.shortest_known_s)
             standing = [Configure(0.0, self.settings.but(min_timeout_s=floor_s))]
             scenario = Scenario(replace(recent, shift_s=np.zeros(len(recent.start_s))), [*standing])
-            return [*advice.about_unnamed_jobs(rhythms, scenario), *advice.about_settings(self.settings, scenario)]
-        return list(advice.about_settings(self.settings, inquiry.scenario, inquiry.history.can_slow))
+            found = [*advice.about_unnamed_jobs(rhythms, scenario), *advice.about_settings(self.settings, scenario)]
+        else:
+            scenario = inquiry.scenario
+            found = list(advice.about_settings(self.settings, scenario, inquiry.history.can_slow))
+        return [*found, *advice.about_the_budget(self.settings, scenario, self.account.figures)]
 
     def _first_of_all(self, inquiry: Inquiry) -> list[Advice]:
         history, periods, dry_run = inquiry.history, inquiry.history.periods, self.dry_run or self.account.figures
