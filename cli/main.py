@@ -1,5 +1,6 @@
 """The entry point. It imports click only once the command is known to be neither `is-awake` nor `status`."""
 
+import io
 import os
 import sys
 
@@ -10,6 +11,9 @@ from spinwise.learner.errors import BadInput
 def main() -> None:
     # The arrays are small, and each BLAS thread costs the service memory. This must come before numpy's import.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # A disk's label or a program's name may have letters that the locale lacks. Those are spelled out, as on stderr.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             _dispatch(sys.argv[1:])
