@@ -7,13 +7,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parents[1]
-BOOKWORM, TRIXIE = "bookworm", "trixie"  # Debian 12 and 13
-PACKAGES = {BOOKWORM: "*_amd64.deb", TRIXIE: "*_all.deb"}
-RELEASES = {"0.1.0": "425bfe5", "0.2.0": "140ee0c"}
+BOOKWORM, TRIXIE, SID = "bookworm", "trixie", "sid"  # Debian 12, 13 and unstable
+PACKAGES = {BOOKWORM: "*_amd64.deb", TRIXIE: "*_all.deb", SID: "*_all.deb"}
+RELEASES = {"0.1.0": "425bfe5", "0.2.0": "140ee0c", "0.3.0": "1ad479c"}
 UPGRADED_FROM = {BOOKWORM: "0.1.0", TRIXIE: "0.2.0"}
 TOOLS = ["hdparm", "sg3-utils", "smartmontools", "cryptsetup", "mdadm", "lvm2", "xfsprogs", "cron", "rsync"]
 TOOLS += ["perl", "iw", "pciutils", "rfkill", "usbutils"]  # for tlp
@@ -21,6 +22,7 @@ EXTRAS = {
     BOOKWORM: ["python3-pip", "python3-venv"],
     TRIXIE: ["btrfs-progs", "mergerfs", "fuse3", "podman", "crun", "busybox-static", "fatrace", "mosquitto", "sdparm"],
 }
+EXTRAS[SID] = [*EXTRAS[TRIXIE], "initramfs-tools", "make", "python3-venv"]
 EXTRAS[TRIXIE] += [
     "docker.io",
     "docker-cli",
@@ -43,11 +45,13 @@ def built(pattern):
 def image_of(suite):
     """A folder with root.img, vmlinuz and initrd.img, which are never written to."""
     packages = TOOLS + EXTRAS[suite]
-    if suite == TRIXIE:  # what the package depends on, since unpacking that in the guest would take many minutes
+    if suite != BOOKWORM:  # what the package depends on, since unpacking that in the guest would take many minutes
         depends = subprocess.check_output([sys.executable, PROJECT / "packaging/depends.py", "debian"], text=True)
         packages += re.findall(r"(?:^|, )([^\s,]+)", depends)
     arguments = [",".join(packages), *SPARES]
     recipe = [(HERE / "build-image").read_text(), (HERE / "agent.py").read_text(), *arguments]
+    if suite == SID:  # it changes every day, so an image serves only for the month in which it was built
+        recipe.append(time.strftime("%Y-%m"))
     name = f"{suite}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
     return _once(name, lambda folder: subprocess.run([HERE / "build-image", folder, suite, *arguments], check=True))
 
@@ -72,7 +76,7 @@ def installed_image_of(suite, release=None):
 
 def released_package(release, suite):
     """Built by the release's own script, from its own commit."""
-    commit, kind = RELEASES[release], "system" if suite == TRIXIE else "bundled"
+    commit, kind = RELEASES[release], "bundled" if suite == BOOKWORM else "system"
 
     def build(folder):
         script = 'git clone -q "$1" .; git checkout -q "$2"; packaging/build-deb "$3" "$4"; mv dist/*.deb "$5"'
@@ -108,5 +112,5 @@ def _once(name, build, shelf="vm"):
 
 
 if __name__ == "__main__":  # to build them ahead of the tests, once dist/ has the packages
-    for suite in PACKAGES:
+    for suite in UPGRADED_FROM:
         installed_image_of(suite), installed_image_of(suite, UPGRADED_FROM[suite])
