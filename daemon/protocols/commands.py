@@ -1,6 +1,7 @@
 """What a command that another program sent does to a disk, read from its bytes."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Action(StrEnum):
@@ -14,7 +15,7 @@ class Action(StrEnum):
     TIMER = "timer"
     APM = "apm"
     SETTING = "setting"  # SCSI's timers among them
-    OTHER = "other"  # not understood, so it may have begun a self-test
+    OTHER = "other"  # the command is not understood, so it may have begun a self-test
 
 
 _SCSI = {
@@ -45,13 +46,25 @@ _ATA_FEATURES = {
     (0xEF, 0x85): Action.APM,
     (0xEF, 0x4A): Action.TIMER,  # extended power conditions
 }
-_PASS_THROUGHS = {  # where each has ATA's command, feature, count and low LBA byte
-    0x85: (14, 4, 6, 8),
-    0xA1: (9, 3, 4, 5),
-    0xDF: (11, 5, 6, 7),  # JMicron
-    0xF8: (11, 5, 6, 7),  # Sunplus
-    0x24: (12, 6, 7, 8),  # Cypress
-    0xD8: (15, 3, 10, 11),  # Prolific
+
+
+class _Offsets(NamedTuple):
+    """Where a pass-through command keeps the registers of the ATA command inside it."""
+
+    command: int
+    feature: int
+    sectors: int
+    low_lba: int
+
+
+_START_STOP_UNIT, _SUNPLUS, _CYPRESS = 0x1B, 0xF8, 0x24
+_PASS_THROUGHS = {
+    0x85: _Offsets(14, 4, 6, 8),  # the standard's 16 bytes
+    0xA1: _Offsets(9, 3, 4, 5),  # the standard's 12 bytes
+    0xDF: _Offsets(11, 5, 6, 7),  # JMicron
+    _SUNPLUS: _Offsets(11, 5, 6, 7),
+    _CYPRESS: _Offsets(12, 6, 7, 8),
+    0xD8: _Offsets(15, 3, 10, 11),  # Prolific
 }
 
 
@@ -59,16 +72,27 @@ def action_of(cdb: bytes) -> Action:
     if len(cdb) < 6:
         return Action.OTHER
     cdb = cdb.ljust(16, b"\0")
-    if cdb[0] == 0x1B:  # START STOP UNIT
-        condition, modifier = cdb[4] >> 4, cdb[3] & 0xF
-        if condition in (0x3, 0xB) and modifier == 1:  # standby_y
-            return Action.IDLE
-        return Action.START if not condition and cdb[4] & 1 else _POWER_CONDITIONS.get(condition, Action.OTHER)
-    if cdb[0] not in _PASS_THROUGHS:
-        return _SCSI.get(cdb[0], Action.OTHER)
-    if (cdb[0] == 0xF8 and cdb[2] in (0x21, 0x23)) or (cdb[0] == 0x24 and cdb[2] & 1):
-        return Action.IDENTIFY  # it only gets or sets the bridge's registers
-    command, feature, count, lba = (cdb[at] for at in _PASS_THROUGHS[cdb[0]])
-    if (command, feature, lba & 0xF) == (0xEF, 0x4A, 1):  # go to a power condition, of which 0 is standby_z
-        return Action.IDLE if count else Action.STOP
+    if cdb[0] == _START_STOP_UNIT:
+        return _action_of_start_stop(cdb)
+    if cdb[0] in _PASS_THROUGHS:
+        return _action_of_pass_through(cdb)
+    return _SCSI.get(cdb[0], Action.OTHER)
+
+
+def _action_of_start_stop(cdb: bytes) -> Action:
+    condition, modifier, start_bit = cdb[4] >> 4, cdb[3] & 0xF, cdb[4] & 1
+    if condition in (0x3, 0xB) and modifier == 1:  # standby_y, in which the platters still turn
+        return Action.IDLE
+    if condition == 0 and start_bit:
+        return Action.START
+    return _POWER_CONDITIONS.get(condition, Action.OTHER)
+
+
+def _action_of_pass_through(cdb: bytes) -> Action:
+    only_for_the_bridge = (cdb[0] == _SUNPLUS and cdb[2] in (0x21, 0x23)) or (cdb[0] == _CYPRESS and cdb[2] & 1)
+    if only_for_the_bridge:  # the command gets or sets the bridge's own registers
+        return Action.IDENTIFY
+    command, feature, sectors, low_lba = (cdb[at] for at in _PASS_THROUGHS[cdb[0]])
+    if (command, feature, low_lba & 0xF) == (0xEF, 0x4A, 1):  # go to a power condition, of which 0 is standby_z
+        return Action.IDLE if sectors else Action.STOP
     return _ATA_FEATURES.get((command, feature)) or _ATA.get(command, Action.OTHER)

@@ -1,4 +1,4 @@
-"""What hdparm's output means. Anything that is not understood is doubt, never success."""
+"""What hdparm's output means. Output that is not understood leaves the result in doubt, and never means success."""
 
 import errno
 import re
@@ -8,7 +8,7 @@ from spinwise.daemon.protocols.messages import ProgramResult, Receipt, Response,
 
 _SENSE = re.compile(r"bad/missing sense data(?:, sb\[\]:)?((?:\s+[0-9a-f]{2}\b)*)")
 _STATE = re.compile(r"drive state is:\s*(\S+)")
-# It exits with errno. EINVAL is no rejection: a transport error or a timeout on USB ends so.
+# hdparm's exit status is an errno. EINVAL is not a rejection: hdparm gives it after a USB transport error or timeout.
 _RECEIPTS = {0: Receipt.TAKEN, errno.EIO: Receipt.REJECTED, errno.ENOTTY: Receipt.REJECTED}
 
 
@@ -17,8 +17,8 @@ def read_stop(reply: ProgramResult) -> Receipt:
         return Receipt.NOT_SENT
     if reply.status is None or reply.status not in _RECEIPTS:
         return Receipt.UNCLEAR
-    # hdparm exits 0 after a rejection or a reset, and only prints the sense data. It also calls success bad
-    # when that comes in fixed format, or with sense data that is all zeroes.
+    # hdparm exits 0 after a rejection or a reset, and only prints the sense data. hdparm prints the same complaint
+    # after a success whose sense data is in fixed format, or is all zeroes.
     if found := _SENSE.search(reply.output):
         sense = bytes.fromhex(found[1])
         failed = Response(scsi.CHECK_CONDITION, sense)

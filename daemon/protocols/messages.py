@@ -11,10 +11,10 @@ APM_DISABLED = 255
 class ProgramResult(NamedTuple):
     """What came of running a helper program."""
 
-    status: int | None  # None: it hung, or could not be run
+    status: int | None  # None if the program hung, or could not be run
     output: str
     took_s: float = 0.0
-    missing: bool = False
+    missing: bool = False  # the program is not installed
 
 
 class Command(NamedTuple):
@@ -22,11 +22,11 @@ class Command(NamedTuple):
 
     name: str
     cdb: bytes
-    length: int = 0  # of the data that it reads
+    length: int = 0  # how many bytes the command reads
 
 
 class Response(NamedTuple):
-    status: int | None  # None: it was lost on the way, or could not be sent
+    status: int | None  # the SCSI status, or None if the command was lost on the way or could not be sent
     sense: bytes = b""
     data: bytes = b""
     took_s: float = 0.0
@@ -38,14 +38,14 @@ class Receipt(Enum):
     TAKEN = auto()
     REJECTED = auto()
     NOT_SENT = auto()
-    UNCLEAR = auto()  # it may or may not have reached the disk
+    UNCLEAR = auto()  # the command may or may not have reached the disk
 
 
 class Says(StrEnum):
-    """An answer to "does it spin?": a disk's to the service, and the service's to its users."""
+    """A power state, as a disk reports it to the service, and as the service reports it to its users."""
 
     SPINNING = "spinning"
-    SLOW = "slow"  # at low RPM: idle_c or standby_y. Users are told that it spins
+    SLOW = "slow"  # at low RPM: idle_c or standby_y. Users are told that the disk spins
     STANDBY = "standby"
     UNKNOWN = "unknown"
 

@@ -171,6 +171,16 @@ def test_smart_counts_leave_out_what_makers_pack_above_them():
     assert ata.read_smart_data(laid_out(512, {2: table, 363: "f3"})) == wear | life | health | test
 
 
+@pytest.mark.parametrize(
+    ("flags", "helium"), [(0x23, True), (0x08, False), (0x2A, False)], ids=["seagate", "wd in air", "samsung in air"]
+)
+def test_attribute_200_means_helium_only_as_seagates_pressure_limit(flags, helium):
+    assert ata.read_smart_data(laid_out(512, {2: f"c8 {flags:02x}00 64 64"}))["helium"] is helium
+    table = [{"id": 200, "value": 100, "flags": {"value": flags}, "raw": {"value": 0}}]
+    output = {"ata_smart_data": {"self_test": {"status": {"value": 0}}}, "ata_smart_attributes": {"table": table}}
+    assert smartctl.read(ProgramResult(0, json.dumps(output)))["helium"] is helium
+
+
 @pytest.mark.parametrize(("status", "told"), [(0xF9, (True, 9)), (0xF0, (True, 0)), (0x29, (False, None))])
 def test_smartctl_tells_of_a_self_test_whatever_its_exit_status(status, told):
     table = [{"id": 4, "value": 99, "raw": {"value": 1234, "string": "1234"}}]
@@ -277,7 +287,7 @@ def test_data_that_is_cut_short_or_of_another_page_tells_nothing_and_raises_noth
 
 def test_counters_of_old_and_new_kernels_and_their_wrap():
     old, new = (
-        Stat.parse(b"1 0 8 4294967290 2 0 16 0 0 7 9"),
+        Stat.parse(b"1 0 8 4294967290 2 0 16 0 0 7 9 0 0 0 0 0 0"),
         Stat.parse(b"2 0 16 4 2 0 16 0 1 8 9 1 0 8 0 0 0"),
     )
     assert new.since(old) == Stat(1, 8, 1, 8, waited_ms=10, busy_ms=1, in_flight=1)
