@@ -9,7 +9,6 @@ from spinwise.daemon.core import events as e
 from spinwise.daemon.core.power import State
 from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.host.interface import Host, Job, Port
-from spinwise.daemon.host.sampler import SUSPENDED
 from spinwise.daemon.protocols.exchanges import Change, Read
 from spinwise.daemon.protocols.kinds import Kernel
 from spinwise.daemon.protocols.messages import Command, ProgramResult, Response
@@ -72,7 +71,7 @@ class Sender:
                 )
                 with suppress(OSError):
                     # No command may go to a disk that has taken the name, nor resume one that the kernel suspended.
-                    if not port.still_there() or port.read_sysfs()[3] in SUSPENDED:
+                    if not port.still_there() or port.read_sysfs().suspended:
                         continue
                     # Another program's command may have been a stop, which the rest of a reading would undo.
                     foreign = ours is not None and port.commands().since(checked.commands).sent > ours.sent
@@ -90,4 +89,4 @@ class Sender:
 
 
 def _used_since(port: Port, before: Sample) -> bool:
-    return Stat.parse(port.read_sysfs()[0]).since(before.counters).moved
+    return Stat.parse(port.read_sysfs().stat).since(before.counters).moved

@@ -3,9 +3,30 @@
 import operator
 from typing import NamedTuple, Self
 
+_WRAP = 2**32  # the counts of commands, and the times in `stat`, are 32 bits wide
+
+
+class SysfsReading(NamedTuple):
+    """The files that are read at every poll. They stay unparsed, since most polls only find that nothing changed."""
+
+    stat: bytes
+    commands_sent: bytes  # `iorequest_cnt`, which is empty for a disk that is not SCSI
+    counted: bool  # the kernel keeps `stat` up to date (`queue/iostats`)
+    runtime_status: bytes
+    resets: int  # how many udev has announced
+
+    @property
+    def suspended(self) -> bool:
+        """Whether runtime PM has suspended the disk, or is doing so."""
+        return self.runtime_status in (b"suspended\n", b"suspending\n")
+
+    @property
+    def resuming(self) -> bool:
+        return self.runtime_status == b"resuming\n"
+
 
 class Commands(NamedTuple):
-    """SCSI commands of any kind, requests among them. All stay at zero where the kernel counts none."""
+    """Counts of SCSI commands of any kind, requests among them. All stay at zero for a disk that is not SCSI."""
 
     sent: int = 0
     done: int = 0
@@ -13,16 +34,23 @@ class Commands(NamedTuple):
     timeouts: int = 0
 
     def since(self, before: "Commands") -> "Commands":
-        """They are 32 bits wide. One that falls, as when the kernel takes a command back, has not moved."""
+        """How much each count has risen. A count falls when the kernel takes a command back, which is no rise."""
         if self == before:
             return Commands()
-        return Commands._make(n if (n := (a - b) % 2**32) < 2**31 else 0 for a, b in zip(self, before, strict=True))
+        return Commands._make(map(_rise, before, self))
 
     def plus(self, more: "Commands") -> "Commands":
         return Commands._make(map(operator.add, self, more))
 
 
+def _rise(before: int, after: int) -> int:
+    rise = (after - before) % _WRAP
+    return rise if rise < _WRAP // 2 else 0
+
+
 class Stat(NamedTuple):
+    """The counters of a disk's requests, from its `stat` file."""
+
     reads: int = 0
     read_sectors: int = 0
     writes: int = 0  # discards and flushes are among them
@@ -34,14 +62,19 @@ class Stat(NamedTuple):
 
     @classmethod
     def parse(cls, stat: bytes) -> Self:
-        # The kernel's Documentation/block/stat.rst. Discards came with Linux 4.19, and flushes with 5.5.
-        n = [*map(int, stat.split()), 0, 0, 0, 0, 0]
-        return cls(n[0], n[2], n[4] + n[11], n[6] + n[13], n[3] + n[7], n[9], n[15], n[8])
+        """The columns are listed in the kernel's Documentation/block/stat.rst."""
+        columns = list(map(int, stat.split()))
+        reads, _, read_sectors, read_ms, writes, _, write_sectors, write_ms = columns[:8]
+        in_flight, busy_ms, _, discards, _, discard_sectors, _, flushes = columns[8:16]
+        writes, write_sectors = writes + discards, write_sectors + discard_sectors
+        return cls(reads, read_sectors, writes, write_sectors, read_ms + write_ms, busy_ms, flushes, in_flight)
 
     def since(self, before: "Stat") -> "Stat":
-        """The change, with the requests now in flight. Some counters are 32 bits wide, and wrap."""
+        """How much each counter has risen, with the requests that are now in flight."""
         change = [*map(operator.sub, self[:-1], before), self.in_flight]
-        return Stat._make(change if min(change) >= 0 else [n if n >= 0 else n % 2**32 for n in change])
+        if min(change) < 0:  # a counter has wrapped
+            change = [rise if rise >= 0 else rise % _WRAP for rise in change]
+        return Stat._make(change)
 
     def plus(self, more: "Stat") -> "Stat":
         return Stat._make(map(operator.add, self, more))
@@ -75,7 +108,7 @@ class Stat(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """All that one look at a disk shows."""
+    """All that one poll of a disk's files shows, parsed."""
 
     counters: Stat
     commands: Commands

@@ -38,7 +38,7 @@ class LogLocation:
             return
         before = self._stats if now_s < self._looked_s + JUST_NOW_S else []
         with suppress(OSError):
-            self._stats, self._looked_s = [port.read_sysfs()[0] for port in self.unmanaged], now_s
+            self._stats, self._looked_s = [port.read_sysfs().stat for port in self.unmanaged], now_s
             pairs = zip(before, self._stats, strict=False)
             if before and all(a != b and Stat.parse(b).since(Stat.parse(a)).sectors for a, b in pairs):
                 self._used_s = now_s

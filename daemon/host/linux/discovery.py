@@ -1,4 +1,4 @@
-"""The machine's disks, from udev's database and /sys. Nothing here touches one."""
+"""The machine's disks, from udev's database and /sys. Nothing here touches a disk."""
 
 import os
 import re
@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from spinwise.daemon.host.interface import DiskInfo, Sockets
+from spinwise.daemon.host.interface import Bus, DiskInfo, Sockets
 from spinwise.daemon.host.linux import topology
 from spinwise.daemon.host.linux.labels import label_of, mounts_by_device
 from spinwise.daemon.host.linux.naming import SERIAL_KEYS, Meaning, Resolver
@@ -24,19 +23,17 @@ _FLASH_MODEL = re.compile(r"(?<![A-Z])(P?SSD|NVME|FLASH)(?![A-Z])", re.IGNORECAS
 
 
 def check_is_disk(name: str) -> None:
-    """A name that means nothing yet passes: the disk, or the mount, may come later."""
+    """Refuses a file that is not a block device. A name that means nothing yet passes: its disk may come later."""
     meaning = Resolver(lasting=True).resolve(name)
-    # Only where a fault was found is the path on no disk that may be asleep.
+    # The path is looked up only after a fault, because then it is known not to lie on a disk that may be asleep.
     if meaning.fault and os.path.exists(name) and not os.path.isdir(name):
         raise BadInput(f"{name}: not a block device")
 
 
 def attachment_of(name: str) -> str:
-    """The kernel numbers each disk that it ever sees since Linux 5.15, and before that its folder is new."""
-    try:
-        return f"{name}:{attribute(topology.BLOCK / name / 'diskseq') or (topology.BLOCK / name).stat().st_ino}"
-    except OSError:
-        return ""
+    """A value that differs each time that a disk is plugged in, or "" if the disk has gone."""
+    sequence_number = attribute(topology.BLOCK / name / "diskseq")
+    return f"{name}:{sequence_number}" if sequence_number else ""
 
 
 def list_disks(names: Collection[str] = ()) -> list[DiskInfo]:
@@ -45,20 +42,26 @@ def list_disks(names: Collection[str] = ()) -> list[DiskInfo]:
 
 
 def find_disks(meanings: Mapping[str, Meaning], sockets: Sockets) -> tuple[list[DiskInfo], Sockets]:
-    """The disks, and `sockets` brought up to date."""
+    """Returns the disks, and `sockets` brought up to date."""
     disks, socket_of, mounted = [], {}, mounts_by_device()
     for name in topology.block_devices():
         if (topology.BLOCK / name / "partition").exists() or attribute(topology.BLOCK / name / "hidden") == "1":
             continue
         aliases = {alias for alias, meaning in meanings.items() if name in meaning.disks}
         known = udev_record(name)
-        # Until udev has finished with a disk its serial number is unknown, and an event will follow.
-        if aliases if "virtual" in _ancestry(name) else known or not topology.UDEV.is_dir():
+        if _is_listed(name, known, aliases):
             maybe = frozenset(alias for alias, meaning in meanings.items() if name in meaning.maybe)
             disk = replace(_describe(name, known, aliases), maybe_names=maybe, label=label_of(name, mounted))
             disks.append(disk)
             socket_of[disk.device] = known.get("ID_PATH", disk.device)
     return _told_apart(_with_spindles(disks), socket_of, sockets)
+
+
+def _is_listed(name: str, known: dict[str, str], aliases: set[str]) -> bool:
+    if "virtual" in _ancestry(name):  # a loop, md or device-mapper device is listed only if the user names it
+        return bool(aliases)
+    # Until udev has finished with a disk its serial number is unknown, and an event will follow.
+    return bool(known) or not topology.UDEV.is_dir()
 
 
 def _told_apart(disks: list[DiskInfo], socket_of: dict[str, str], before: Sockets) -> tuple[list[DiskInfo], Sockets]:
@@ -76,25 +79,32 @@ def _told_apart(disks: list[DiskInfo], socket_of: dict[str, str], before: Socket
 
     def identity_of(disk: DiskInfo) -> str:
         socket, shared = sockets.get(disk.identity, ("", False))
-        return f"{disk.identity}@{own}" if shared and (own := socket_of[disk.device]) != socket else disk.identity
+        if shared and socket_of[disk.device] != socket:
+            return f"{disk.identity}@{socket_of[disk.device]}"
+        return disk.identity
 
     return [replace(disk, identity=identity_of(disk)) for disk in disks], sockets
 
 
 def _with_spindles(disks: list[DiskInfo]) -> list[DiskInfo]:
-    """Names that lead to one spindle share an entry in `arrays`."""
-    spindles: list[tuple[set[str], list[DiskInfo]]] = []
+    """Gives the devices that lead to one spindle, such as the paths of a multipath disk, a common entry in `arrays`."""
+    spindles: list[tuple[set[str], list[DiskInfo]]] = []  # each with its marks and its devices
     for disk in disks:
-        marks = _spindle_marks(disk)
-        same = [spindle for spindle in spindles if spindle[0] & marks]
-        spindles = [spindle for spindle in spindles if spindle not in same]
-        spindles.append((marks.union(*(m for m, _ in same)), [disk, *(d for _, names in same for d in names)]))
-    shared = {d.device: min(n.identity for n in names) for _, names in spindles if len(names) > 1 for d in names}
-    return [replace(d, arrays=d.arrays | {f"spindle:{shared[d.device]}"}) if d.device in shared else d for d in disks]
+        marks, members = _spindle_marks(disk), [disk]
+        for spindle in [spindle for spindle in spindles if spindle[0] & marks]:
+            spindles.remove(spindle)
+            marks, members = marks | spindle[0], members + spindle[1]
+        spindles.append((marks, members))
+    entries: dict[str, set[str]] = {}
+    for _, members in spindles:
+        if len(members) > 1:
+            entry = f"spindle:{min(member.identity for member in members)}"
+            entries |= {member.device: {entry} for member in members}
+    return [replace(disk, arrays=disk.arrays | entries.get(disk.device, set())) for disk in disks]
 
 
 def _spindle_marks(disk: DiskInfo) -> set[str]:
-    """Two names with any of these in common are one spindle. A USB dock's disks share all of them, and are not."""
+    """Two devices that have any mark in common are one spindle. USB disks get none, since a dock's would all match."""
     if disk.bus not in ("ata", "sas", "scsi"):
         return set()
     name = Path(disk.device).name
@@ -116,13 +126,13 @@ def _spindle_marks(disk: DiskInfo) -> set[str]:
 def _describe(name: str, known: dict[str, str], aliases: set[str]) -> DiskInfo:
     folder, device = topology.BLOCK / name, f"/dev/{name.replace('!', '/')}"
     characteristics = _page(name, "b1").ljust(8, b"\0")
-    rate = int.from_bytes(characteristics[4:6])  # 0: not stated, 1: solid state
+    rate = int.from_bytes(characteristics[4:6])  # 0 means not stated, and 1 means solid state
     stated_rpm = known.get("ID_ATA_ROTATION_RATE_RPM", "")
     rpm = int(stated_rpm) if stated_rpm.isdigit() else {0: None, 1: 0}.get(rate, rate)
-    # Many bridges report a WWN of zeroes.
-    serials = [known[k] for k in SERIAL_KEYS if known.get(k, "").removeprefix("0x").removeprefix("5").strip("0")]
+    serials = [known[key] for key in SERIAL_KEYS if not _is_blank(known.get(key, ""))]
     backing = attribute(folder / "loop/backing_file").removesuffix(" (deleted)")
     bus = _bus(name, rpm)
+    is_usb_flash = bus == "usb" and not rpm and _looks_like_flash(known)
     return DiskInfo(
         device=device,
         identity=f"loop:{backing}" if backing else next(iter(serials), attribute(folder / "device/wwid") or name),
@@ -130,7 +140,7 @@ def _describe(name: str, known: dict[str, str], aliases: set[str]) -> DiskInfo:
         bus=bus,
         model=known.get("ID_MODEL", "").replace("_", " ").strip() or attribute(folder / "device/model"),
         names=frozenset({device, *known.get("DEVLINKS", "").split(), *serials, *aliases}),
-        rotational=attribute(folder / "queue/rotational") == "1" and (bus != "usb" or bool(rpm) or not _flash(known)),
+        rotational=attribute(folder / "queue/rotational") == "1" and not is_usb_flash,
         rpm=rpm,
         inches=INCHES.get(characteristics[7] & 0xF),
         removable=attribute(folder / "removable") == "1",
@@ -140,7 +150,12 @@ def _describe(name: str, known: dict[str, str], aliases: set[str]) -> DiskInfo:
     )
 
 
-def _bus(name: str, rpm: int | None) -> Any:
+def _is_blank(serial: str) -> bool:
+    """Many bridges report a WWN of zeroes, with or without the leading 5 that gives its format."""
+    return not serial.removeprefix("0x").removeprefix("5").strip("0")
+
+
+def _bus(name: str, rpm: int | None) -> Bus:
     folder, ancestry = topology.BLOCK / name, _ancestry(name)
     vendor = attribute(folder / "device/vendor").upper()
     if name.startswith("loop"):
@@ -149,15 +164,17 @@ def _bus(name: str, rpm: int | None) -> Any:
         return "other"
     if any(re.fullmatch(r"usb\d+", part) for part in ancestry):
         return "usb"
-    if vendor == "ATA" or _page(name, "89"):  # also behind a SAS adapter: only a translator to ATA has that page
+    # Only a translator to ATA has page 89h, so the page also shows a SATA disk behind a SAS adapter.
+    if vendor == "ATA" or _page(name, "89"):
         return "ata"
     if any(part.startswith("end_device-") for part in ancestry):
         return "sas"
-    return "sas" if vendor not in _EMULATORS and (rpm or _is_sas_drive(_page(name, "83"))) else "scsi"
+    is_real_drive = vendor not in _EMULATORS and (rpm or _is_sas_drive(_page(name, "83")))
+    return "sas" if is_real_drive else "scsi"
 
 
 def _is_sas_drive(identification: bytes) -> bool:
-    """Whether the page names a SAS port, and a unit by a maker's fixed WWN (NAA 5), as no RAID volume's does."""
+    """Whether VPD page 83h names both a SAS port and a maker's fixed WWN (NAA 5). A RAID volume's page does not."""
     at, has_port, has_wwn = 4, False, False
     while at + 4 < len(identification):
         protocol, flags, _, length, first = identification[at : at + 5]
@@ -167,8 +184,8 @@ def _is_sas_drive(identification: bytes) -> bool:
     return has_port and has_wwn
 
 
-def _flash(known: dict[str, str]) -> bool:
-    """The kernel takes whatever is behind USB to rotate, unless that says otherwise."""
+def _looks_like_flash(known: dict[str, str]) -> bool:
+    """The kernel assumes that a USB device rotates unless it says otherwise, so other signs of flash are needed."""
     bridge = ":".join(known.get(f"ID_USB_{key}_ID") or known.get(f"ID_{key}_ID", "") for key in ("VENDOR", "MODEL"))
     marked = any(key.startswith(("ID_DRIVE_THUMB", "ID_DRIVE_FLASH")) for key in known)  # by udisks' rules
     return marked or bridge in _NVME_BRIDGES or bool(_FLASH_MODEL.search(known.get("ID_MODEL", "")))
@@ -187,6 +204,7 @@ def _ancestry(name: str) -> tuple[str, ...]:
 
 
 def _array_of(name: str) -> str | None:
+    """The md or LVM array that this device is, or the btrfs, bcachefs or ZFS file system that it is a member of."""
     if topology.is_raid(name):
         return name
     known = udev_record(name)

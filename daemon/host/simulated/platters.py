@@ -373,7 +373,7 @@ class SimulatedDisk:
             c, shown = self.counters, self.now_s >= self._resumed_s
             in_flight = sum(bool(counted.completed) for counted, _ in self._waiting) * shown
             fields = (c.reads, 0, c.read_sectors, c.waited_ms, c.writes, 0, c.write_sectors, 0, in_flight, c.busy_ms, 0)
-            self._stat = " ".join(map(str, fields)).encode()
+            self._stat = " ".join(map(str, fields + (0,) * 6)).encode()  # no discards or flushes are counted
         return self._stat
 
     def _count(self, more: Stat) -> None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spinwise.daemon.host.counters import Commands
+from spinwise.daemon.host.counters import Commands, SysfsReading
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.host.interface import DiskInfo, Job, Order, Signal, Sockets
 from spinwise.daemon.host.simulated.platters import SimulatedDisk
@@ -24,11 +24,11 @@ class SimulatedPort:
     def __init__(self, host: "SimulatedHost", disk: SimulatedDisk) -> None:
         self._host, self._disk, self._device, self._attachment = host, disk, disk.info.device, disk.info.attachment
 
-    def read_sysfs(self) -> tuple[bytes, object, bool, bytes, int]:
+    def read_sysfs(self) -> SysfsReading:
         if not self.still_there():
             raise OSError(errno.ENODEV, "No such device")
         disk = self._disk
-        return disk.stat(), disk.commands().sent, disk.iostats, disk.runtime_status, disk.resets
+        return SysfsReading(disk.stat(), b"%#x" % disk.commands().sent, disk.iostats, disk.runtime_status, disk.resets)
 
     def commands(self) -> Commands:
         return self._disk.commands()._replace(timeouts=self._disk.timeouts())

@@ -27,7 +27,7 @@ def tree(tmp_path, monkeypatch):
 
 
 def read(tree, name, reads, sectors):
-    tree.write(topology.BLOCK / name, {"stat": f"{reads} 0 {sectors} 0 0 0 0 0 0 0 0"})
+    tree.write(topology.BLOCK / name, {"stat": f"{reads} 0 {sectors} 0 0 0 0 0 0 0 0 0 0 0 0 0 0"})
 
 
 def port_of(resets=()):
