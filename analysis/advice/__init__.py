@@ -1,0 +1,1 @@
+"""The one ranked list of causes and fixes, which `why`, `report` and `doctor` print."""
