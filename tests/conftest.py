@@ -5,10 +5,13 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from machine import Machine
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 REAL_TIME_FIXTURES = {"rig", "shell", "chromium"}
+
+# The caller's settings must reach no test. Some are read on import, so they go before anything imports the service.
+for name in [name for name in os.environ if name.startswith("SPINWISE_")]:
+    del os.environ[name]
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
@@ -43,6 +46,8 @@ def spinwise():
 @pytest.fixture
 def machine():
     """In memory, since the service syncs its log at every stop."""
+    from machine import Machine
+
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         made = Machine(Path(folder))
         yield made
@@ -51,8 +56,7 @@ def machine():
 
 @pytest.fixture(params=["untraced", "traced"])
 def either(request, machine):
-    """The machine with no client waiting, without tracing and with it."""
-    machine.watched = False
-    if request.param == "traced":
-        machine.trace()
+    """The machine without tracing, and with it."""
+    if request.param == "untraced":
+        machine.untraced()
     return machine

@@ -44,10 +44,9 @@ class HomeServer:
         self.machine = machine = Machine(folder)
         self.host, self.jobs, self._lines, self._hours, self._seed = machine.host, jobs, lines or {}, hours, seed
         machine.use_defaults()
-        machine.config, machine.watched = {"profile": "desktop", **config}, False
+        machine.config = {"profile": "desktop", **config}
         self.host.time_s, self.host.longest_skip_s, self.host.power_source = 0.0, 600.0, "mains"
         self.disks = [machine.disk(f"sd{letter}", spin_up_s=13.5) for letter in "abcd"[:disks]]
-        machine.trace()
         self.uses_s, self._offs_s, self._waits = [], [], {}  # the first has every request and poll
 
     def live(self, days):

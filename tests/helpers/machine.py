@@ -13,7 +13,7 @@ from spinwise.analysis.replay import check_log
 from spinwise.daemon.config.file import Config
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.host.interface import DiskInfo, Order, Signal
-from spinwise.daemon.host.simulated.world import SimulatedHost
+from spinwise.daemon.host.simulated.world import LATENCY_S, SimulatedHost
 from spinwise.daemon.loop import Options, Service
 from spinwise.daemon.tracing.simulated import SimulatedTracer
 from spinwise.daemon.tracing.tracer import OURSELVES, Who
@@ -29,6 +29,10 @@ BRISK = {"min_timeout_s": 30, "wait_cost": 0}
 class Machine:
     """Unless told otherwise it has been up for an hour, and stops a disk after a minute.
 
+    The service runs as its unit runs it: every request and command is traced, and no client waits, so it rests when
+    the disks are quiet. Before `start`, `untraced` takes the tracing away, and `watched = True` adds a waiting client.
+    Without tracing, such a client makes the service look at the counters every second.
+
     `timing` lies under `config`, and keeps scenarios short. `use_defaults` empties both.
     """
 
@@ -38,9 +42,9 @@ class Machine:
         self.host.time_s, self.host.longest_skip_s = 3600.0, 10.0
         self.config = {"policy": "fixed:60"}
         self.timing = BRISK
-        self.service = self.tracer = self._socket = None
-        self.watched = True  # a client waits, so that the service looks every second and times are exact
-        self._waiting = False
+        self.service = self._socket = None
+        self.watched = self._waiting = False
+        self.trace()
 
     def use_defaults(self):
         self.config, self.timing = {}, {}
@@ -58,12 +62,18 @@ class Machine:
         return disk
 
     def trace(self):
-        """Before `start`: every disk's requests and commands are traced, as under the unit."""
+        """Before `start`: undoes `untraced`."""
         self.tracer = SimulatedTracer(self.host.now_s, self.host.ring)
         for disk in self.host.plugged.values():
             self._trace(disk)
 
+    def untraced(self):
+        """Before `start`: as when the service is started by hand, or the kernel has no tracing."""
+        self.tracer = None
+
     def _trace(self, disk):
+        tracer = self.tracer
+
         def who(by):
             return (
                 OURSELVES
@@ -75,10 +85,10 @@ class Machine:
 
         def on_command(cdb, by, ok):
             for result in (None, ok):
-                self.tracer.tell(disk.info.device, "command", who(by), cdb, result)
+                tracer.tell(disk.info.device, "command", who(by), cdb, result)
 
         disk.on_command = on_command
-        disk.on_request = lambda kind, by: self.tracer.tell(disk.info.device, kind, who(by))
+        disk.on_request = lambda kind, by: tracer.tell(disk.info.device, kind, who(by))
 
     def start(self, **options):
         self.host.news.clear()
@@ -139,6 +149,10 @@ class Machine:
         if self.service:
             self.service.close()
             self.service = None
+            if self.tracer:  # The unit removes its trace instance, so the next service hears nothing from before.
+                self.tracer.watch((), ())
+                self.tracer.read()
+            self.host.pass_time(self.now_s + LATENCY_S)  # Its last job ends, and so cuts no later wait short.
 
     def reboot(self):
         """Without `stop` before it, this is a power cut."""

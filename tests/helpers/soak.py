@@ -42,9 +42,8 @@ class Soak:
         machine.config = {"cycles_per_day": BUDGET, "min_timeout_s": MIN_TIMEOUT_S, "disk": self._policies()}
         for disk in self.disks:
             self.host.play(self._owner(disk, usual_gap_s))
-        machine.watched = False
-        if seed % 4 < 2:
-            machine.trace()
+        if seed % 4 >= 2:
+            machine.untraced()
         machine.start()
 
     def live(self, days, upsets_a_day):

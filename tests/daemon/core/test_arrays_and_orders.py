@@ -176,7 +176,6 @@ def test_hours_awake_do_not_read_a_failing_disk_every_ten_seconds(either, monkey
 
 def test_hours_awake_do_not_fill_a_dry_runs_log(machine):
     disk, machine.config["awake_hours"] = machine.disk(), ["06:00-23:00"]
-    machine.trace()
     machine.start(dry_run=True)
     machine.use(disk, then=100)
     disk.foreign(firmware.ata_cdb(0xE0), "hdparm")

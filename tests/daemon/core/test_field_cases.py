@@ -83,6 +83,8 @@ def test_a_stop_that_is_taken_on_trust_is_not_refuted_by_an_odometer_that_stands
 
 @pytest.mark.parametrize("self_test_check", [False, True])
 def test_a_query_to_a_disk_that_cannot_be_asked_ends_the_saving(machine, self_test_check):
+    machine.untraced()
+    machine.watched = True  # The odometer is read only after a request that is seen at once.
     disk = machine.disk()
     machine.config |= {"verify": False, "self_test_check": self_test_check}
     machine.start()

@@ -120,7 +120,6 @@ def with_a_large_flush(disk, late_writes=3):
 def test_a_write_while_xfs_settles_after_a_large_flush_restarts_the_timeout(machine):
     disk = machine.disk(xfs=True)
     with_a_large_flush(disk, late_writes=2)
-    machine.trace()
     machine.start()
     machine.use(disk, then=50)
     disk.write_later()
@@ -132,8 +131,6 @@ def test_a_write_while_xfs_settles_after_a_large_flush_restarts_the_timeout(mach
 def test_an_array_wakes_together_after_a_large_flush(machine):
     first, second = (machine.disk(name, arrays=frozenset(["md0"])) for name in ("sda", "sdb"))
     with_a_large_flush(first)
-    machine.watched = False
-    machine.trace()
     machine.start()
     machine.use(first, then=50)
     first.write_later()

@@ -23,6 +23,7 @@ sound = pytest.mark.parametrize("facts", SOUND.values(), ids=SOUND)
 
 
 @sound
+@pytest.mark.usefixtures("either")
 def test_a_sound_disk_is_stopped_credited_and_stopped_again_after_a_monitor(brisk, facts):
     disk = brisk.disk(**facts)
     if facts.keys() >= UAS.keys():  # it cannot show a self-test, so only a trace can tell that the monitor began none
@@ -40,6 +41,7 @@ def test_a_sound_disk_is_stopped_credited_and_stopped_again_after_a_monitor(bris
 
 
 @pytest.mark.parametrize("name", [name for name in SOUND if "uas" not in name])  # which any command resumes
+@pytest.mark.usefixtures("either")
 def test_a_glance_at_a_sleeping_disk_costs_no_stop_and_no_wake(machine, name):
     disk = machine.disk(**SOUND[name])
     if " no " in name and "usb" in name:  # it cannot be asked, so only a trace tells a glance from a self-test
@@ -146,8 +148,6 @@ def test_a_disk_that_drops_off_its_bus_as_it_wakes_is_not_stopped_again(machine)
 def test_a_monitor_wakes_it_every_minute(machine, facts):
     machine.use_defaults()
     disk, polite = machine.disk(**facts), []
-    if facts:
-        machine.trace()
     machine.host.longest_skip_s = 60
     machine.every(60, lambda: disk.command() if polite else disk.monitor())
     machine.start()
@@ -320,9 +320,8 @@ def test_replaying_the_log_shows_a_stop_that_the_service_missed(machine, monkeyp
 def test_no_mix_of_quirks_breaks_a_guarantee(machine, seed):
     chance, host = random.Random(seed), machine.host
     machine.config |= {"cycles_per_day": 12}
-    machine.watched = False
-    if seed % 2:
-        machine.trace()
+    if seed % 2 == 0:
+        machine.untraced()
     host.longest_skip_s = 60
 
     def quirky(name):

@@ -56,11 +56,13 @@ def test_unplug_just_before_a_review(machine):
     assert machine.status()["disks"] == []
 
 
+@pytest.mark.usefixtures("either")
 def test_self_test_behind_a_bridge_that_swallows_ata_stops(machine):
     disk = machine.disk(bus="usb", ata="ignores", reports_sense=True)
     machine.start()
     periods(machine, disk, 6, idle_s=1000)
-    disk.self_test_until_s = machine.now_s + 7200
+    disk.foreign(firmware.ata_cdb(0xB0, 0xD4), "smartd")
+    assert disk.self_test_until_s > machine.now_s + 200
     disk.monitor()
     machine.wait(200)
     assert disk.harm == []

@@ -35,7 +35,6 @@ def test_a_disk_that_needs_a_start_command_and_13_s_is_stopped_ten_times_with_no
 @needs_a_start
 def test_a_save_while_the_kernel_starts_the_disk_does_not_lengthen_the_period_that_has_ended(machine, facts):
     disk, other = machine.disk(spin_up_s=17, **facts), machine.disk("sdz")
-    machine.trace()
     machine.start()
     machine.use(disk, then=400)
     machine.use(other, then=40)
@@ -173,7 +172,6 @@ def test_where_no_self_test_can_be_seen_a_command_that_may_begin_one_holds_the_s
 def test_a_traced_power_check_begins_no_self_test(machine):
     disk = machine.disk(**OLD_JMICRON)
     machine.host.has_smartctl = False
-    machine.trace()
     machine.start()
     machine.every(25, lambda: disk.foreign(ata_cdb(0xE5, carrier=JMICRON), "hdparm"))
     periods(machine, disk, 2, idle_s=400)
@@ -250,9 +248,10 @@ def test_no_stop_is_made_whose_kernel_message_would_wake_the_journals_disk(machi
 @pytest.mark.parametrize(
     ("facts", "verify"), [(MUTE, True), ({"sense_format": "none"}, True), ({}, False)], ids=["usb", "sata", "on trust"]
 )
+@pytest.mark.usefixtures("either")
 def test_a_disk_that_cannot_be_asked_is_not_stopped_before_its_first_reading(machine, facts, verify):
     """Its first request is seen too late to show that it still spins."""
-    disk, machine.watched, machine.config["verify"] = machine.disk(**facts), False, verify
+    disk, machine.config["verify"] = machine.disk(**facts), verify
     disk.begin_self_test()
     machine.start()
     machine.wait(5000)

@@ -177,7 +177,6 @@ def test_hours_awake_follow_a_change_of_time_zone(machine, zone, reloads):
 
 def test_each_programs_commands_are_counted_with_their_wakes_and_rhythm(machine):
     disk = machine.disk()
-    machine.trace()
     machine.start()
     machine.every(300, lambda: disk.foreign(POWER_CHECK, "udisksd"))
     machine.use(disk, then=1000)
@@ -194,7 +193,6 @@ def test_each_programs_commands_are_counted_with_their_wakes_and_rhythm(machine)
 
 def test_many_harmless_commands_are_no_wake_of_a_disk_that_cannot_be_asked(machine):
     disk = machine.disk(**MUTE)
-    machine.trace()
     machine.start()
     machine.use(disk, then=400)
     for cdb in (IDENTIFY, POWER_CHECK) * 4:
@@ -207,7 +205,6 @@ def test_many_harmless_commands_are_no_wake_of_a_disk_that_cannot_be_asked(machi
 
 def test_one_smart_read_is_a_wake_of_a_disk_that_cannot_be_asked(machine):
     disk = machine.disk(spin_up_s=0.3, **MUTE)  # too quick for the wait to give it away
-    machine.trace()
     machine.start()
     machine.use(disk, then=400)
     disk.foreign(SMART_READ, "smartd")
@@ -227,7 +224,6 @@ def test_no_check_for_a_self_test_wakes_a_disk_that_cannot_be_asked(either):
 
 def test_another_programs_stop_is_known_at_once_on_a_disk_that_cannot_be_asked(machine):
     disk = machine.disk(**MUTE)
-    machine.trace()
     machine.start()
     machine.use(disk, then=20)
     disk.foreign(STANDBY_NOW, "hd-idle")
@@ -239,7 +235,6 @@ def test_another_programs_stop_is_known_at_once_on_a_disk_that_cannot_be_asked(m
 
 def test_a_timer_and_a_self_test_are_put_down_to_their_senders(machine):
     disk = machine.disk()
-    machine.trace()
     machine.start()
     machine.use(disk, then=400)
     disk.foreign(TIMER_OF_120_S, "tlp")
@@ -305,7 +300,6 @@ def test_a_stop_that_proves_to_have_been_ignored_is_not_counted(machine):
 
 def test_a_burst_that_the_service_does_not_outlast_is_logged(machine):
     disk = machine.disk()
-    machine.trace()
     machine.start()
     machine.every(0.5, lambda: machine.host.use(disk, reads=0, writes=1, by="recorder"))
     machine.wait(600)
@@ -340,7 +334,6 @@ def test_a_disk_that_is_taken_at_its_word_is_credited_from_its_first_answer_of_s
 @pytest.mark.parametrize("asleep", [False, True])
 def test_a_setting_that_another_program_changes_is_read_again_as_soon_as_that_wakes_nothing(machine, asleep):
     disk = machine.disk(apm=96)
-    machine.trace()
     machine.start()
     machine.use(disk, then=100 if asleep else 10)
     disk.foreign(firmware.ata_cdb(0xEF, 0x05, count=254), "hdparm")
@@ -377,8 +370,9 @@ def test_a_short_job_that_ends_with_hdparm_y_leaves_the_disk_asleep(either, fact
 
 
 @pytest.mark.parametrize("holds_log", [False, True])
+@pytest.mark.usefixtures("either")
 def test_a_disk_whose_own_timer_is_shorter_than_a_look_at_rest_is_not_woken(machine, holds_log):
-    disk, machine.watched = machine.disk(), False
+    disk = machine.disk()
     machine.host.state_disk = disk if holds_log else None
     machine.start()
     periods(machine, disk, 1, idle_s=400)
@@ -390,6 +384,7 @@ def test_a_disk_whose_own_timer_is_shorter_than_a_look_at_rest_is_not_woken(mach
 
 
 def test_the_check_for_a_self_test_does_not_undo_an_untraced_hdparm_y(machine):
+    machine.untraced()
     disk = machine.disk(**MUTE)
     machine.start()
     machine.use(disk, then=10)
@@ -410,7 +405,8 @@ def test_a_disk_that_is_taken_at_its_word_is_soon_found_awake_after_a_stop(machi
 
 
 def test_one_untraced_power_check_does_not_keep_a_mute_disk_spinning_though_it_is_used(machine):
-    disk, machine.watched = machine.disk(**MUTE), False
+    machine.untraced()
+    disk = machine.disk(**MUTE)
     machine.start()
     periods(machine, disk, 2)
     stops = len(disk.stops_s)

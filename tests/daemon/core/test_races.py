@@ -52,6 +52,7 @@ def test_a_self_test_that_begins_just_before_the_last_check_is_not_aborted(eithe
 
 
 def test_an_untraced_write_while_xfs_settles_is_followed_by_the_minimum_timeout(machine):
+    machine.untraced()
     disk = machine.disk(xfs=True, partition_mounted=True)
     machine.start()
     machine.use(disk, then=50)
@@ -65,7 +66,6 @@ def test_an_untraced_write_while_xfs_settles_is_followed_by_the_minimum_timeout(
 def test_the_flush_wakes_no_member_that_may_be_asleep(machine):
     a = machine.disk("sda", arrays=frozenset(["md0"]), partition_mounted=True)
     b = machine.disk("sdb", arrays=frozenset(["md0"]), partition_mounted=True, **MUTE)
-    machine.trace()
     machine.start()
     machine.use(b)
     machine.use(a, then=200)
@@ -239,7 +239,6 @@ def test_a_stop_that_fell_due_while_the_service_stalled_is_in_no_replay(either, 
 
 def test_a_self_test_that_begins_during_the_reading_before_a_stop_is_not_aborted(machine):
     disk = machine.disk()
-    machine.trace()
     machine.start()
     machine.use(disk, then=10)
     respond = disk.respond
@@ -274,7 +273,6 @@ def test_a_request_during_a_rejected_stop_calls_off_the_next_kind_of_stop(either
 
 def test_a_traced_program_that_writes_to_the_cache_while_xfs_settles_restarts_the_timeout(machine):
     disk = machine.disk(xfs=True)
-    machine.trace()
     machine.start()
     disk.write_later(5)
     machine.use(disk, then=70)
@@ -322,7 +320,6 @@ def test_a_reading_ends_when_another_program_stops_the_disk_in_the_middle_of_it(
 def test_no_reading_comes_between_the_commands_of_a_script_that_sets_a_timer_and_stops_the_disk(machine, pause_s):
     """A stop could land between the last check and a command of that reading."""
     disk = machine.disk()
-    machine.trace()
     machine.start()
     machine.use(disk, then=20)
     before = len(disk.received)
@@ -335,7 +332,6 @@ def test_no_reading_comes_between_the_commands_of_a_script_that_sets_a_timer_and
 
 def test_a_stop_that_the_counters_show_before_the_trace_does_is_not_undone_by_a_reading(machine):
     disk = machine.disk()
-    machine.trace()
     machine.start()
     machine.use(disk, then=30)
     result_of = machine.service._sender.result_of

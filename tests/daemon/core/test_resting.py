@@ -36,7 +36,6 @@ def test_quiet_disks_let_the_loop_sleep(either, count, policy):
 def test_a_traced_array_that_sleeps_costs_no_faster_looks(machine):
     disks = [machine.disk(name, arrays=frozenset(["md0"])) for name in ("sda", "sdb")]
     machine.host.longest_skip_s = 0
-    machine.trace()
     machine.start()
     machine.use(disks[0], then=3600)
     assert turns_in(machine, 3600) <= 120
@@ -126,9 +125,10 @@ def test_short_gaps_are_logged_neither_too_long_nor_too_short_on_average(either)
     assert sum(logged_s) == pytest.approx(sum(gaps_s), rel=0.005)
 
 
+@pytest.mark.usefixtures("either")
 def test_a_service_that_waits_for_its_first_disk_looks_often_at_first(machine):
     """A link that is made by hand sends no event."""
-    machine.watched, machine.host.longest_skip_s = False, 0
+    machine.host.longest_skip_s = 0
     machine.start()
     assert turns_in(machine, 120) > 100
     machine.wait(3600)
@@ -147,7 +147,8 @@ def test_the_answers_of_many_slow_disks_are_taken_at_one_wake_up(either):
 
 @pytest.mark.parametrize("phase_s", [0, 7, 14, 21])
 def test_a_disk_that_cannot_be_asked_waits_for_its_self_test_check_with_few_looks(machine, phase_s):
-    disk, machine.watched, machine.host.longest_skip_s = machine.disk(**MUTE), False, 0
+    machine.untraced()
+    disk, machine.host.longest_skip_s = machine.disk(**MUTE), 0
     machine.config["policy"] = "fixed:600"
     machine.start()
     machine.use(disk, then=200)

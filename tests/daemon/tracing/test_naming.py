@@ -205,6 +205,7 @@ def test_a_hostile_name_stays_text_in_the_terminal_and_the_page(scene, spinwise)
 
 
 def test_a_plain_run_records_no_names_and_says_why(machine):
+    machine.untraced()
     disk = machine.disk()
     machine.start()
     machine.use(disk, then=100)
