@@ -41,7 +41,7 @@ class Cause:
 
     program: str
     unit: str  # its systemd unit, or ""
-    kind: str  # "read", "write" or "command"
+    kind: str  # "read", "write", "command", or "metadata" for reads of folders and inodes alone
     first: bool  # whether it is what ended the period
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from spinwise.daemon.tracing.tracer import Layers, Sighting, Who
+from spinwise.daemon.tracing.tracer import Layers, Read, Sighting, Who
 
 
 class SimulatedTracer:
@@ -21,8 +21,12 @@ class SimulatedTracer:
         self._seen: list[Sighting] = []
 
     def tell(self, device: str, kind: str, who: Who | None, cdb: bytes = b"", ok: bool | None = None) -> None:
+        """`kind` is a sighting's, or "metadata" for a read that the file system has marked as such."""
+        read = None
+        if kind in ("read", "metadata"):
+            kind, read = "read", Read(0, 8, metadata=kind == "metadata")
         if device in {"dirty": self.caches, "command": self.commanded}.get(kind, self.devices):
-            self._seen.append(Sighting(self._clock(), device, kind, who, cdb, ok))
+            self._seen.append(Sighting(self._clock(), device, kind, who, cdb, ok, read))
             if self._ring:
                 self.ready = True
                 self._ring()

@@ -3,7 +3,8 @@
 from collections import deque
 from typing import TypeVar
 
-from spinwise.daemon.tracing.tracer import OURSELVES, Sighting, Who
+from spinwise.daemon.tracing.reads import only_metadata
+from spinwise.daemon.tracing.tracer import OURSELVES, Read, Sighting, Who
 from spinwise.learner.records import Cause, Ending, Period
 
 Key = TypeVar("Key")
@@ -43,6 +44,7 @@ class Suspects:
         self._writers = PendingIO()
         self._above = {"read": PendingIO(), "write": PendingIO()}
         self._requests: deque[tuple[float, str, tuple[Who, ...]]] = deque(maxlen=MOST_REQUESTS)
+        self._reads: deque[tuple[float, Who, bool, Read]] = deque(maxlen=MOST_REQUESTS)
         self._commands: dict[Who | None, float] = {}  # each sender's latest
 
     def __bool__(self) -> bool:
@@ -50,7 +52,9 @@ class Suspects:
         return bool(self._requests or self._commands)
 
     def see(self, sighting: Sighting, on_disk: bool, writeback_s: float) -> None:
-        at_s, _, kind, who, _, ok = sighting
+        at_s, kind, who, ok = sighting.at_s, sighting.kind, sighting.who, sighting.ok
+        if who and sighting.read:
+            self._reads.append((at_s, who, on_disk, sighting.read))
         if kind == "dirty":
             if who:
                 self._writers.add(who, at_s, writeback_s)
@@ -93,7 +97,16 @@ class Suspects:
         parts = [(who, kind) for at_s, kind, senders in self._requests if at_s >= from_s for who in senders or [None]]
         # The service writes, and wakes the rest of an array, only because the disk is busy anyway.
         parts = [part for part in parts if part[0] != OURSELVES] or parts
-        return [Cause(*who, kind, index == 0) for index, (who, kind) in enumerate(dict.fromkeys(parts)) if who]
+        return [
+            Cause(*who, "metadata" if kind == "read" and self._only_lists(who, from_s) else kind, index == 0)
+            for index, (who, kind) in enumerate(dict.fromkeys(parts))
+            if who
+        ]
+
+    def _only_lists(self, who: Who, from_s: float) -> bool:
+        """md drops the marks from the requests that it passes down, so those to the top device count."""
+        its = [(on_disk, read) for at_s, reader, on_disk, read in self._reads if reader == who and at_s >= from_s]
+        return only_metadata([read for on_disk, read in its if not on_disk] or [read for _, read in its])
 
 
 def _since(times_s: dict[Key, float], from_s: float) -> dict[Key, float]:

@@ -17,7 +17,7 @@ from spinwise.daemon.host.linux import helper
 from spinwise.daemon.host.linux.mounts import own_mounts
 from spinwise.daemon.host.linux.topology import BLOCK, BTRFS, NUMBERS, attribute, stack_above
 from spinwise.daemon.tracing import processes
-from spinwise.daemon.tracing.tracer import OURSELVES, WATCHER, Layers, Sighting, Who
+from spinwise.daemon.tracing.tracer import OURSELVES, WATCHER, Layers, Read, Sighting, Who
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -38,7 +38,8 @@ _DATA_OPCODES = bytes.fromhex("08 28 a8 88  0a 2a aa 8a 7f  35 91  41 42 93  94 
 _RECORD = re.compile(
     rb"(?P<task>.{16})-(?P<id>\d+) +\[\d+\] +(?P<at>\d+\.\d+): (?:"
     rb"writeback_dirty_\w+: bdi (?P<cache>\S+): [^\n]*"
-    rb"|block_bio_queue: (?P<major>\d+),(?P<minor>\d+) (?P<op>\w+) [^\[\n]*\[(?P<name>.{0,15}?)\]"
+    rb"|block_bio_queue: (?P<major>\d+),(?P<minor>\d+) (?P<op>\w+) (?P<sector>\d+) \+ (?P<sectors>\d+)"
+    rb"[^\[\n]*\[(?P<name>.{0,15}?)\]"
     rb"|scsi_dispatch_cmd_\w+: (?P<address>host_no=.*?) data_sgl=.*? raw=(?P<cdb>[0-9a-f ]*)\)(?P<result>[^\n]*)"
     rb"|signal_generate: [^\n]*? comm=.{0,15}? pid=(?P<parent>\d+) grp=[^\n]*"
     rb"|cgroup_notify_populated: [^\n]*? path=(?P<cgroup>[^\n]*) val=0"
@@ -137,8 +138,7 @@ class Tracefs:
             if found["cache"]:
                 yield Sighting(at_s, found["cache"].decode(), "dirty", self._senders.behind(found))
             elif found["op"]:
-                device, kind = f"{int(found['major'])}:{int(found['minor'])}", found["op"][:1]
-                yield Sighting(at_s, device, "read" if kind == b"R" else "write", self._senders.behind(found))
+                yield _request_in(found, self._senders.behind(found))
             elif disk := self._disks.get(tuple(re.findall(rb"\d+", found["address"] or b""))):
                 cdb = bytes.fromhex(found["cdb"].decode())
                 if found["result"]:  # it ends in an interrupt, under any task's name
@@ -218,6 +218,14 @@ class SenderLookup:
                     _keep(self._requests, sent, max(at_s, float(sent["at"]) + SHORTEST_REQUEST_S))
             elif found["parent"] or (found["cgroup"] or b"").endswith((b".service", b".scope")):
                 _keep(self._exits, (int(found["id"]), not found["parent"]), found)
+
+
+def _request_in(record: re.Match[bytes], who: Who | None) -> Sighting:
+    at_s, device, flags = float(record["at"]), f"{int(record['major'])}:{int(record['minor'])}", record["op"]
+    if not flags.startswith(b"R"):
+        return Sighting(at_s, device, "write", who)
+    read = Read(int(record["sector"]), int(record["sectors"]), metadata=b"M" in flags, ahead=b"A" in flags)
+    return Sighting(at_s, device, "read", who, read=read)
 
 
 def _succeeded(cdb: bytes, result: bytes) -> bool:

@@ -13,6 +13,15 @@ WATCHER = "spinwise-watch"  # the name of `why --watch` in a trace
 OURSELVES = Who("spinwise", "spinwise.service")
 
 
+class Read(NamedTuple):
+    """Where a request reads, and how the file system has marked it."""
+
+    sector: int
+    sectors: int
+    metadata: bool = False
+    ahead: bool = False
+
+
 class Sighting(NamedTuple):
     at_s: float  # since boot
     device: str  # a key from `Layers`
@@ -21,6 +30,7 @@ class Sighting(NamedTuple):
     # A command is seen when it is sent, with `ok` None, and again when it ends. An empty `cdb` stands for lost ones.
     cdb: bytes = b""
     ok: bool | None = None  # False: it is known to have failed
+    read: Read | None = None
 
 
 class Layers(NamedTuple):

@@ -7,8 +7,9 @@ from sysfs import Tree
 
 from spinwise.daemon.host.linux import programs, topology
 from spinwise.daemon.tracing import processes, tracefs
+from spinwise.daemon.tracing.reads import only_metadata
 from spinwise.daemon.tracing.tracefs import PROMPT_READS_A_SECOND, Tracefs
-from spinwise.daemon.tracing.tracer import OURSELVES, Sighting, Who
+from spinwise.daemon.tracing.tracer import OURSELVES, Read, Sighting, Who
 
 EVENTS = (
     "block/block_bio_queue",
@@ -84,7 +85,30 @@ def test_commands_that_the_kernel_dropped_are_not_taken_for_none(parsed):
     ],
 )
 def test_each_event(parsed, task, event, device, kind, name):
-    assert parsed(record(task, event)) == [Sighting(12.5, device, kind, name and Who(name))]
+    read = Read(2048, 8, ahead=True) if kind == "read" else None
+    assert parsed(record(task, event)) == [Sighting(12.5, device, kind, name and Who(name), read=read)]
+
+
+def inode_table(from_sector, blocks):
+    return [b"RA %d + 8" % (from_sector + 8 * block) for block in range(blocks)]
+
+
+@pytest.mark.parametrize(
+    ("requests", "listed"),
+    [
+        ([b"RM 74000 + 8", *inode_table(8200, 32), b"RM 8192 + 8"], True),
+        ([b"RM 74000 + 8", *inode_table(8200, 5)], True),  # the trace was cut off
+        ([b"RM 74000 + 8", b"RA 74008 + 32"], True),  # lost+found
+        ([b"RAM 640 + 32", b"RSM 900000 + 32"], True),  # XFS and btrfs
+        ([b"RM 74000 + 8", b"RA 270000 + 8", b"RM 74008 + 8"], False),  # a small file
+        ([b"RM 74000 + 8", b"RA 74008 + 1024"], False),
+        ([b"RM 74000 + 8", b"RS 74008 + 8"], False),  # direct I/O
+        (inode_table(270000, 5), False),  # small files whose inodes were in the cache
+    ],
+)
+def test_a_listing_is_told_from_the_reading_of_files(parsed, requests, listed):
+    seen = parsed(b"".join(record(b"find", b"block_bio_queue: 8,16 %s [find]" % request) for request in requests))
+    assert only_metadata([sighting.read for sighting in seen]) == listed
 
 
 @pytest.mark.parametrize("name", [b"a\nb", b"[x] y]", b"\xff\x1b[2J", b"x-1 [0] 1.0: ", b"fifteen-letters"])
