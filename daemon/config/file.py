@@ -4,6 +4,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Collection, Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -149,6 +150,11 @@ class DiskSection(Tuning):
     self_test_check: bool | None = Field(
         default=None, description="false never asks the disk whether a self-test runs, so a stop may abort one."
     )
+    keep_listings: bool | None = Field(
+        default=None,
+        description="true keeps the folders of the disk's ext2, ext3 and ext4 file systems in memory, so that listing "
+        "them wakes no disk. They have to be mounted noatime. It takes about 256 bytes a file and 4 KiB a folder.",
+    )
     battery: Tuning | None = Field(default=None, description="Keys that apply on battery.")
     mains: Tuning | None = Field(
         default=None, description="Keys that apply on mains, and on a machine with no battery."
@@ -190,6 +196,11 @@ class Config(DiskSection):
     wake_at_once: int = Field(
         default=4, ge=1, le=1000, description="The most members of an array that spin up at the same time."
     )
+    listings_limit_mb: Annotated[int, Field(ge=1, le=1_000_000_000)] | None = Field(
+        default=None,
+        description="The most memory that keep_listings takes for all disks together, in megabytes. By default a "
+        "tenth of the machine's memory, and never more than half. A file system that does not fit is left out.",
+    )
     disk: dict[str, DiskSection] = Field(
         default={},
         description="A table for each disk, named by a link in /dev/disk/by-id, a serial number or a WWN, or by what "
@@ -218,11 +229,27 @@ _DISK_KEYS = DiskSection.model_fields.keys() - {"battery", "mains"}
 
 
 def load_config(path: Path | None) -> Config:
-    """Without a path, the default file if there is one."""
-    if path is None and not DEFAULT_CONFIG.exists():
-        return Config.model_construct()
-    path = path or DEFAULT_CONFIG
-    return parse_config(read_settings(path), path)
+    """Without a path, the default file if there is one. The file's own keys beat those of its drop-ins."""
+    paths = sorted(drop_in_folder(path or DEFAULT_CONFIG).glob("[!.]*.toml"))
+    if path is not None or DEFAULT_CONFIG.exists():
+        paths.append(path or DEFAULT_CONFIG)
+    configs = [parse_config(read_settings(each), each) for each in paths]
+    if len(configs) < 2:
+        return configs[0] if configs else Config.model_construct()
+    config = Config.model_validate(reduce(_merged, (each.model_dump(exclude_unset=True) for each in configs)))
+    if fault := next(_watts_faults(config), None):
+        raise BadInput(f"{paths[-1]}: together with the files in {paths[0].parent}: {dotted(fault[0])}: {fault[1]}")
+    return config
+
+
+def drop_in_folder(path: Path) -> Path:
+    """Where more settings may lie, such as those that `doctor --fix` writes: spinwise.conf.d for spinwise.toml."""
+    return path.parent / f"{path.stem}.conf.d"
+
+
+def _merged(weaker: dict[str, Any], stronger: dict[str, Any]) -> dict[str, Any]:
+    tables = [key for key in weaker.keys() & stronger.keys() if isinstance(weaker[key], dict)]
+    return weaker | stronger | {key: _merged(weaker[key], stronger[key]) for key in tables}
 
 
 def read_settings(path: Path) -> str:

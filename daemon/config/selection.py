@@ -35,6 +35,7 @@ class Plan:
     command: str = "auto"
     verify: bool = True
     self_test_check: bool = True
+    keep_listings: bool = False
     awake_minutes: tuple[tuple[int, int], ...] = ()
     worn: str | None = None  # why it can afford no stop
     profile_why: str = ""
@@ -77,7 +78,7 @@ def why_left_alone(disk: DiskInfo, quirks: Quirks, config: Config, wanted: Colle
 def plan_for(disk: DiskInfo, quirks: Quirks, config: Config, power: Power, flags: Mapping[str, Any]) -> Plan:
     keys = config.keys_for(disk.names, power) | dict(flags)
     keys.pop("manage", None)
-    handling = {key: keys.pop(key) for key in ("command", "verify", "self_test_check") if key in keys}
+    handling = {key: keys.pop(key) for key in ("command", "verify", "self_test_check", "keep_listings") if key in keys}
     awake_minutes = tuple(map(minutes_of, keys.pop("awake_hours", ())))
     fit = Fit(keys["profile"], "the settings name it") if "profile" in keys else fit_of(disk, quirks)
     if keys.keys().isdisjoint(("profile", "idle_w", "standby_w")):

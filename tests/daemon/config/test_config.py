@@ -198,3 +198,17 @@ def test_nothing_starts_with_a_bad_file(spinwise, tmp_path):
     done = spinwise("run", "--dry-run", "--disk", tmp_path / "none", "--config", tmp_path / "c.toml", *dirs, status=2)
     assert "polcy" in done.stderr
     assert not (tmp_path / "r").exists()
+
+
+def test_drop_ins_add_keys_and_the_owners_file_beats_them(tmp_path):
+    (path := tmp_path / "spinwise.toml").write_text("wait_cost = 5\n[disk.A]\nkeep_listings = false\nidle_w = 7\n")
+    (folder := tmp_path / "spinwise.conf.d").mkdir()
+    (folder / "a.toml").write_text("[disk.A]\nkeep_listings = true\nverify = false\n[disk.B]\nkeep_listings = true\n")
+    (folder / "a.toml.old").write_text("not TOML")
+    config = load_config(path)
+    assert config.keys_for(["A"], "mains") == {"wait_cost": 5, "keep_listings": False, "idle_w": 7, "verify": False}
+    assert config.keys_for(["B"], "mains") == {"wait_cost": 5, "keep_listings": True}
+
+    (folder / "b.toml").write_text("\nkeep_listings = 1\n")
+    with pytest.raises(BadInput, match=r"b\.toml: line 2: keep_listings"):
+        load_config(path)
