@@ -31,6 +31,11 @@ class Mount(NamedTuple):
         return (self.source.startswith("/dev/") and self.kind != "fuse") or self.kind == "zfs"
 
 
+class Container(NamedTuple):
+    tool: str  # the command that manages it
+    name: str  # or else its short id
+
+
 @dataclass(frozen=True)
 class Machine:
     """Paths given to its methods are absolute, and are looked up under `root`."""
@@ -41,6 +46,7 @@ class Machine:
     udev: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # each device's properties
     resting: Collection[str] = ()  # the devices that a read might wake
     told: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # each device's status, if the service runs
+    containers: Mapping[str, str] = field(default_factory=dict)  # their names, by id
 
     @cached_property
     def mounts(self) -> list[Mount]:
@@ -86,6 +92,21 @@ class Machine:
 
     def shown(self, disk: DiskInfo) -> Mapping[str, Any]:
         return self.status(disk).get("shown") or {}
+
+    def container(self, unit: str) -> Container | None:
+        """The Docker or Podman container that a unit stands for."""
+        if found := re.fullmatch(r"(docker|libpod)-([0-9a-f]{64})(?:\.scope)?", unit):
+            return Container(
+                "docker" if found[1] == "docker" else "podman", self.containers.get(found[2], found[2][:12])
+            )
+        return None
+
+    def sender(self, program: str | None, unit: str | None) -> str:
+        """A program and its unit or container, as a sentence names them."""
+        who = program or "a program that it could not name"
+        if container := self.container(unit or ""):
+            return f"{who} in container {container.name}"
+        return f"{who} in {unit}" if unit else who
 
     def wakes_if_asked(self, disk: DiskInfo) -> bool:
         """Then `-n standby` is no help. Under runtime PM the kernel starts the disk for any command."""

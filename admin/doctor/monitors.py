@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from spinwise.admin.doctor.finding import POLL, Finding
-from spinwise.admin.doctor.machine import Machine, devices, sysfs
+from spinwise.admin.doctor.machine import Machine, devices
 from spinwise.admin.lines import Line, lines_of
 
 
@@ -108,20 +108,6 @@ def smart_readers(machine: Machine) -> Iterator[Finding]:
             restart = f"run `sudo systemctl restart {unit}`" if unit in machine.units.enabled else "restart it"
             fix = f"{monitor.fix}, and {restart}."
             yield Finding(monitor.name, devices(machine.disks), what, fix, monitor.serious, POLL, unit=unit)
-
-
-def drivetemp(machine: Machine) -> Iterator[Finding]:
-    """No temperature is read here: that is the very command. The service sees who reads it."""
-    loaders = lines_of(machine.files, "/etc/modules", *machine.files.glob("/etc/modules-load.d/*.conf"))
-    where = next((line.where for line in loaders if line.text.split()[0] == "drivetemp"), None)
-    for_good = f"take it out of {where}" if where else "put `blacklist drivetemp` in /etc/modprobe.d/drivetemp.conf"
-    fans = "First give fancontrol another sensor, with `sudo pwmconfig`. Then "
-    fix = f"{fans * ('drivetemp' in machine.text('/etc/fancontrol'))}`sudo modprobe -r drivetemp`, and {for_good}."
-    what = "With the drivetemp module, whatever reads the machine's sensors sends the disk a command, which wakes some."
-    for disk in machine.disks:
-        names = machine.files.glob(f"{sysfs(disk)}/device/hwmon/*/name")
-        if any(machine.text(name).strip() == "drivetemp" for name in names):
-            yield Finding("drivetemp", (disk.device,), what, fix, False, POLL)
 
 
 def _settings(machine: Machine, monitor: Monitor) -> list[Line]:

@@ -1,17 +1,14 @@
 """Where NAS systems keep what their web interfaces set: TrueNAS, Unraid, Proxmox and OpenMediaVault."""
 
 import re
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 
-from spinwise.admin.doctor.calls import NEXT_BOOT, Effect, is_low_apm, is_timer
-from spinwise.admin.doctor.finding import POLL, RIVAL, Finding, Terms
+from spinwise.admin.doctor.finding import POLL, Finding, Terms
 from spinwise.admin.doctor.machine import Machine, lasting_link
-from spinwise.admin.lines import assignments, lines_of, sections
+from spinwise.admin.lines import lines_of
 
-TRUENAS = "/data/freenas-v1.db"
 LVM_CONF = "/etc/lvm/lvm.conf"
 # The files that OpenMediaVault writes, and the page that each comes from.
 _OMV_PAGES = {
@@ -20,39 +17,6 @@ _OMV_PAGES = {
     "/etc/smartd.conf": "Storage > S.M.A.R.T.",
     "/var/lib/openmediavault/cron.d/": "System > Scheduled Tasks",
 }
-
-
-def truenas(machine: Machine) -> Iterator[Finding]:
-    query = "SELECT disk_name, disk_hddstandby, disk_advpowermgmt FROM storage_disk WHERE disk_expiretime IS NULL"
-    rows = []
-    if (path := machine.files.locate(TRUENAS)) is not None:
-        try:
-            with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
-                rows = database.execute(query).fetchall()
-        except sqlite3.Error as error:
-            machine.files.leave_out(TRUENAS, f"SQLite says: {error}")
-    for name, minutes, level in rows:
-        for disk in machine.named(f"/dev/{name}"):
-            for label, value, competes, effect, harmless in (
-                ("HDD Standby", minutes, is_timer, Effect.TIMER, "Always On"),
-                ("Advanced Power Management", level, is_low_apm, Effect.LOW_APM, "Disabled"),
-            ):
-                if competes(str(value)):
-                    fix = f"Set it to {harmless} under Storage > Disks > Edit. {NEXT_BOOT}"
-                    yield Finding(
-                        "TrueNAS", (disk.device,), f"{label} is {value}, which {effect.value}.", fix, terms=RIVAL
-                    )
-
-
-def unraid(machine: Machine) -> Iterator[Finding]:
-    usual = assignments(machine.files, "/boot/config/disk.cfg").get("spindownDelay")
-    for slot, keys in sections(machine.files, "/var/local/emhttp/disks.ini").items():
-        own = keys.get("spindownDelay")
-        delay, page = (own, f"Main > {slot}") if own and own.text != "-1" else (usual, "Settings > Disk Settings")
-        for disk in machine.named(f"/dev/{keys['device'].text}") if "device" in keys else ():
-            if delay and is_timer(delay.text):
-                what = f"{delay.where}: with a spin down delay, Unraid {Effect.STOP.value}."
-                yield Finding("Unraid", (disk.device,), what, f"Set the delay to Never under {page}.", terms=RIVAL)
 
 
 def proxmox(machine: Machine) -> Iterator[Finding]:

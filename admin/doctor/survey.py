@@ -10,6 +10,7 @@ from typing import Any
 import pyudev
 
 from spinwise.admin.doctor import monitors, nas, needs, places, rivals, search, udev_rules, wakers
+from spinwise.admin.doctor.drivetemp import drivetemp
 from spinwise.admin.doctor.finding import Finding, merged
 from spinwise.admin.doctor.firmware import own_settings
 from spinwise.admin.doctor.machine import Machine
@@ -41,12 +42,10 @@ CHECKS = (
     rivals.laptop_mode,
     rivals.runtime_pm,
     tuned,
-    nas.truenas,
-    nas.unraid,
     nas.proxmox,
     smartd,
     monitors.smart_readers,
-    monitors.drivetemp,
+    drivetemp,
     wakers.mounts,
     wakers.swap,
     wakers.system_logs,

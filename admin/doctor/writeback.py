@@ -1,6 +1,7 @@
 """How soon a laptop's writes reach its disk."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.resources import files
 
 from spinwise.admin.doctor.finding import Finding, Terms
@@ -10,7 +11,7 @@ from spinwise.admin.fixes.fix import RELOAD_UNITS
 from spinwise.learner.text import exec_word
 
 SCRIPT, UNIT = "/etc/spinwise/write-back", "spinwise-write-back.service"
-TLP_SETTING = "/etc/tlp.d/90-spinwise-write-back.conf"
+TLP_SETTING = "/etc/tlp.d/90-spinwise-write-back.conf"  # written by the fix of 0.3.0
 _TERMS = Terms(
     "On battery, a program that keeps writing no longer keeps the disk spinning. One that syncs its files still does.",
     # The flusher comes every ten minutes, and takes what is ten minutes old.
@@ -21,17 +22,20 @@ _TERMS = Terms(
 def write_back(machine: Machine) -> Iterator[Finding]:
     """Only the system's own folders are written to all the time."""
     on = tuple(dict.fromkeys(device for path in ("/", "/var/log", "/home") for device in machine.holding(path)))
-    if not machine.has_battery or not on or machine.files.resolve(SCRIPT) is None or machine.files.exists(SCRIPT):
+    if not machine.has_battery or not on or machine.files.resolve(SCRIPT) is None:
+        return
+    risks_work_on_mains = machine.files.exists(TLP_SETTING)
+    if machine.files.exists(SCRIPT) and not risks_work_on_mains:
         return
     journalled = (m for m in machine.mounts if m.kind in ("ext3", "ext4", "btrfs") and "rw" in m.options)
     points = {m.source: m.point for m in [*journalled][::-1] if {*machine.holding(m.point)} & {*on}}.values()
-    has_tlp, has_journal = machine.has_program("tlp"), bool(journal_disks(machine))
+    has_journal = bool(journal_disks(machine))
     unit = (
         "[Unit]\nDescription=Let writes wait while on battery\nAfter=tlp.service systemd-journal-flush.service\n\n"
-        f"[Service]\nEnvironment=TLP={int(has_tlp)} JOURNAL={int(has_journal)}\n"
+        f"[Service]\nEnvironment=JOURNAL={int(has_journal)}\n"
         f"ExecStart={' '.join(map(exec_word, [SCRIPT, *sorted(points)]))}\n\n[Install]\nWantedBy=multi-user.target\n"
     )
-    yield Finding(
+    finding = Finding(
         "write-back",
         on,
         "Whatever a program writes reaches the disk within a minute, so the system's own disk hardly ever sleeps.",
@@ -41,9 +45,13 @@ def write_back(machine: Machine) -> Iterator[Finding]:
         files={
             SCRIPT: (files("spinwise.admin.fixes") / "write-back.sh").read_text(),
             f"/etc/systemd/system/{UNIT}": unit,
-            **({TLP_SETTING: "MAX_LOST_WORK_SECS_ON_BAT=600\n"} if has_tlp else {}),
         },
-        commands=(RELOAD_UNITS, *[("tlp", "start")] * has_tlp, ("systemctl", "enable", "--now", UNIT)),
+        commands=(RELOAD_UNITS, ("systemctl", "enable", "--now", UNIT)),
         before_undo=(("systemctl", "disable", "--now", UNIT),),
         optional=True,
     )
+    if risks_work_on_mains:
+        what = f"From TLP 1.9, {TLP_SETTING} lets writes wait on mains too, under the balanced profile."
+        fix = "Replace that fix with one that goes by the power supply alone."
+        finding = replace(finding, what=what, fix=fix, serious=True, optional=False)
+    yield finding

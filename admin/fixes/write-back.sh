@@ -1,6 +1,6 @@
 #!/bin/sh
 # Lets writes wait for ten minutes while the machine is on battery, so that its disk can sleep.
-# The arguments are the mount points whose commit= changes too. With TLP=1, TLP sets the kernel's timers.
+# The arguments are the mount points whose commit= changes too.
 # With JOURNAL=1, the journal stays in memory meanwhile, since journald syncs its files.
 LOW_PERCENT=15
 WAIT_S=600
@@ -21,9 +21,28 @@ power() {
     done
 }
 
-set_timers() {
+# Notes each timer's usual value, as TIMER=VALUE.
+note_timers() {
+    usual=''
     for timer in $TIMERS; do
-        [ ! -e "/proc/sys/$timer" ] || echo "$1" > "/proc/sys/$timer"
+        [ ! -e "/proc/sys/$timer" ] || usual="$usual $timer=$(cat "/proc/sys/$timer")"
+    done
+}
+
+# TLP writes its own values at any time, so this is done at every look. Its settings cannot do the job: they know no
+# low battery, and from TLP 1.9 those for the battery also hold on mains, under the balanced profile.
+lengthen_timers() {
+    for pair in $usual; do
+        timer=/proc/sys/${pair%=*}
+        [ "$(cat "$timer")" = ${WAIT_S}00 ] || echo ${WAIT_S}00 > "$timer"
+    done
+}
+
+# A timer that another program has set meanwhile is left as it is.
+restore_timers() {
+    for pair in $usual; do
+        timer=/proc/sys/${pair%=*}
+        [ "$(cat "$timer")" != ${WAIT_S}00 ] || echo "${pair#*=}" > "$timer"
     done
 }
 
@@ -32,15 +51,8 @@ remount() {
 }
 
 begin() {
-    timers='' commits=''
-    if [ "$TLP" = 1 ]; then
-        [ "$now" != low ] || set_timers ${WAIT_S}00
-    else
-        for timer in $TIMERS; do
-            [ ! -e "/proc/sys/$timer" ] || timers="$timers $timer=$(cat "/proc/sys/$timer")"
-        done
-        set_timers ${WAIT_S}00
-    fi
+    commits=''
+    lengthen_timers
     for point; do
         commit=$(findmnt -no OPTIONS "$point" | sed -n 's/.*commit=\([0-9]*\).*/\1/p' | tail -n 1)
         commits="$commits${commit:-0} "  # 0 is the file system's own default
@@ -50,9 +62,7 @@ begin() {
 }
 
 end() {
-    for timer in $timers; do
-        echo "${timer#*=}" > "/proc/sys/${timer%=*}"
-    done
+    restore_timers
     [ "$JOURNAL" != 1 ] || journalctl --flush
     for point; do
         remount "$point" "${commits%% *}"
@@ -62,6 +72,7 @@ end() {
 }
 
 now=mains
+note_timers
 trap '[ $now != battery ] || end "$@"; exit 0' TERM INT
 while :; do
     power
@@ -70,8 +81,10 @@ while :; do
         [ $now != battery ] || end "$@"
         now=$found
     fi
-    # TLP knows no low battery, and may set its timers again at any time.
-    [ "$TLP$now" != 1low ] || [ "$(cat /proc/sys/vm/dirty_expire_centisecs)" -le 1500 ] || set_timers 1500
+    case $now in
+        battery) lengthen_timers ;;
+        mains) note_timers ;;
+    esac
     sleep 10 &
     wait $!
 done

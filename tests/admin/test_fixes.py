@@ -107,6 +107,8 @@ def test_a_laptop_is_offered_longer_write_back_and_told_the_risk(tmp_path, has_t
     assert "loses up to 20 minutes" in finding.terms.costs
     written = "".join(finding.files.values())
     assert "ExecStart=/etc/spinwise/write-back / /home\n" in written
-    assert ("MAX_LOST_WORK_SECS_ON_BAT=600" in written) == has_tlp
+    assert "MAX_LOST_WORK_SECS" not in written  # which from TLP 1.9 goes by the profile, and not by the supply
     root.follow(finding)
     assert root.findings() == []
+    root.write("/etc/tlp.d/90-spinwise-write-back.conf", "MAX_LOST_WORK_SECS_ON_BAT=600\n")
+    assert root.finds((SDA.device,), "on mains too", "Replace that fix").files == finding.files

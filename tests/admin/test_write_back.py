@@ -22,7 +22,7 @@ def test_writes_wait_only_on_a_battery_that_is_not_low(tmp_path, tlp):
     root = Root(tmp_path)
     text = (files("spinwise.admin.fixes") / "write-back.sh").read_text().replace("sleep 10", "sleep 0.02")
     root.script("/script", text.replace("/proc/sys", f"{tmp_path}/proc/sys").replace(" /sys/", f" {tmp_path}/sys/"))
-    expire, calls = root.write(EXPIRE, "60000\n" if tlp else "3000\n"), root.write("/calls")
+    expire, calls = root.write(EXPIRE, "3000\n"), root.write("/calls")
     for program in ("mount", "journalctl", "sync"):
         root.script(f"/bin/{program}", f'echo {program} "$@" >> {calls}')
     root.script("/bin/findmnt", '[ "$3" = / ] && echo rw,commit=20 || echo rw')
@@ -37,16 +37,18 @@ def test_writes_wait_only_on_a_battery_that_is_not_low(tmp_path, tlp):
         until(lambda: calls.read_text().endswith(f"{last_call}\n"))
         return calls.read_text()
 
-    environment = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin", "TLP": str(tlp), "JOURNAL": "1"}
+    environment = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin", "JOURNAL": "1"}
     with subprocess.Popen([tmp_path / "script", "/", "/my home"], env=environment) as script:
         try:
-            for name, ends, begins in (("AC/online", 1, 0), ("BAT0/capacity", 15, 80)):
+            for name, ends in (("AC/online", 1), ("BAT0/capacity", 15)):
                 assert "commit=600 /my home" in after("AC/online", 0, "--relinquish-var")
                 assert expire.read_text() == "60000\n"
+                if tlp:  # it sets its own value for the battery, later than the script
+                    expire.write_text("6000\n")
+                    until(lambda: expire.read_text() == "60000\n")
                 ended = after(name, ends, "sync -f /my home")
                 assert all(call in ended for call in ("--flush", "commit=20 /\n", "commit=0 /my home"))
-                usual = "3000\n" if not tlp else "1500\n" if begins else "60000\n"  # on mains TLP sets them itself
-                until(lambda usual=usual: expire.read_text() == usual)
+                assert expire.read_text() == "3000\n"
             after("BAT0/capacity", 80, "--relinquish-var")
             assert expire.read_text() == "60000\n"
         finally:
