@@ -1,6 +1,6 @@
 """The root helper: it flushes file systems and stops disks by runtime PM, which the service's sandbox forbids.
 
-It stays in memory, since starting a program would read the root disk and write to the journal.
+The helper stays in memory, since starting a program would read the root disk and write to the journal.
 """
 
 import os
@@ -10,13 +10,11 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from spinwise.daemon.host.linux import flush, helper, runtime_pm, topology
-from spinwise.daemon.host.linux.runtime_pm import CONTROL, DELAY, LONGEST_MS, STATUS, switch_of
-from spinwise.daemon.host.linux.topology import attribute
+from spinwise.daemon.host.linux import flush, helper, runtime_pm
 from spinwise.learner.errors import BadInput
 
 WORK = {work.__name__: work for work in (flush.syncfs, runtime_pm.stop)}
-LOOK_EVERY_S = 120.0  # for a disk that has woken, which the kernel does not announce
+LONGEST_SILENCE_S = 120.0  # of a client that has connected
 
 
 def main(words: list[str]) -> None:
@@ -31,35 +29,22 @@ def main(words: list[str]) -> None:
 
 def serve(listener: socket.socket) -> None:
     while True:
-        at_work = threading.active_count() > 1
-        if select.select([listener], [], [], LOOK_EVERY_S if at_work or release(wake=False) else None)[0]:
+        at_work = threading.active_count() > 1  # a release must not come in the middle of a stop
+        wait_s = runtime_pm.CHECK_SHARED_EVERY_S if at_work else runtime_pm.release(wake=False)
+        if select.select([listener], [], [], wait_s)[0]:
             threading.Thread(target=answer, args=(listener.accept()[0],), daemon=True).start()
 
 
 def answer(client: socket.socket) -> None:
-    with client, suppress(OSError, KeyError, ValueError):  # no answer is a failure too
-        client.settimeout(LOOK_EVERY_S)
+    with client, suppress(OSError, KeyError, ValueError):  # the client takes no answer for a failure
+        client.settimeout(LONGEST_SILENCE_S)
         verb, _, argument = os.fsdecode(client.recv(8192)).partition(" ")
         client.send(b"1" if WORK[verb](argument) else b"0")
 
 
-def release(wake: bool) -> bool:
-    """Gives the kernel's own settings back to the disks that `runtime_pm.stop` has changed.
-
-    That starts a disk, so without `wake` one that sleeps is left. Returns whether any was.
-    """
-    left = False
-    for device in (path.resolve() for path in topology.BLOCK.glob("sd*/device")):
-        with suppress(OSError):  # it has been unplugged
-            if attribute(device / DELAY) == "0" and attribute(device.parent / CONTROL) == "on":
-                (device / DELAY).write_text(LONGEST_MS)  # the helper was killed in the middle of a stop
-            if attribute(device / DELAY) != LONGEST_MS:
-                continue
-            if attribute(device / STATUS) not in ("active", "error") and not wake:
-                left = True
-                continue
-            (device / CONTROL).write_text("on")
-            switch_of(device).write_text("0")
-            (device.parent / CONTROL).write_text("auto")
-            (device / DELAY).write_text("-1")
-    return left
+def release(wake: bool) -> None:
+    """Gives disks their own runtime PM settings back. `wake` is for the removal of spinwise."""
+    runtime_pm.release(wake)
+    if wake:
+        with suppress(OSError):
+            runtime_pm.RECORDS.rmdir()

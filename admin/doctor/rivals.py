@@ -13,7 +13,7 @@ from spinwise.admin.doctor.finding import RIVAL, Finding
 from spinwise.admin.doctor.machine import Machine, devices, sysfs
 from spinwise.admin.lines import Line, assignments
 from spinwise.daemon.host.interface import DiskInfo
-from spinwise.daemon.host.linux.runtime_pm import LONGEST_MS
+from spinwise.daemon.host.linux.runtime_pm import LONGEST_MS, RECORDS, OwnersSettings
 from spinwise.learner.errors import BadInput
 from spinwise.learner.text import duration
 
@@ -144,10 +144,11 @@ def laptop_mode(machine: Machine) -> Iterator[Finding]:
 def runtime_pm(machine: Machine) -> Iterator[Finding]:
     for disk in machine.disks:
         folder = f"{sysfs(disk)}/device/power"
-        delay_ms = machine.text(f"{folder}/autosuspend_delay_ms").strip()  # negative: never
-        # spinwise's own stops leave the longest delay behind, and pass through 0.
-        ours = delay_ms == LONGEST_MS or (delay_ms == "0" and machine.status(disk).get("route") == "runtime-pm")
-        if machine.text(f"{folder}/control").strip() == "auto" and delay_ms.isdigit() and not ours:
+        delay_ms, control = (machine.text(f"{folder}/{name}").strip() for name in ("autosuspend_delay_ms", "control"))
+        if record := machine.text(f"{RECORDS}/{disk.attachment}"):  # /sys has spinwise's values for a stop
+            delay_ms, control = OwnersSettings.parse(record)
+        # A negative delay means never, and the longest as good as never.
+        if control == "auto" and delay_ms.isdigit() and delay_ms != LONGEST_MS:
             what = f"power/control is `auto`, so the kernel suspends the disk after {duration(int(delay_ms) / 1000)}."
             fix = "Turn that off, and take it out of what set it: TLP, powertop or a udev rule."
             lines = (f"echo on | sudo tee {folder}/control", f"echo -1 | sudo tee {folder}/autosuspend_delay_ms")

@@ -4,7 +4,7 @@ import itertools
 import os
 import shutil
 
-from spinwise.daemon.host.linux import mounts, power, topology
+from spinwise.daemon.host.linux import journal, mounts, power, runtime_pm, topology
 
 PCI = "pci0000:00/0000:00:1f.2"
 
@@ -13,7 +13,9 @@ class Tree:
     def __init__(self, folder, monkeypatch):
         self.folder, self.nodes, self._numbers = folder, {}, itertools.count(1)
         for module, names in (
-            (topology, ("BLOCK", "NUMBERS", "BTRFS", "UDEV")),
+            (topology, ("BLOCK", "NUMBERS", "BTRFS", "UDEV", "ZFS_TXG_TIMEOUT")),
+            (journal, ("MACHINE_ID", "IN_MEMORY", "RUNNING_UNITS")),
+            (runtime_pm, ("RECORDS",)),
             (mounts, ("OWN_MOUNTS", "SYSTEM_MOUNTS", "FSTAB", "CRYPTTAB")),
             (power, ("SUPPLIES",)),
         ):

@@ -12,8 +12,9 @@ BLOCK = Path("/sys/class/block")
 NUMBERS = Path("/sys/dev/block")
 BTRFS = Path("/sys/fs/btrfs")
 UDEV = Path("/run/udev/data")
-# XFS covers its log in three rounds of 30 s, ZFS frees blocks in later transactions, and RAID clears its bitmap.
-ECHO_S = {"xfs": 95.0, "zfs": 20.0, "raid": 20.0}
+ZFS_TXG_TIMEOUT = Path("/sys/module/zfs/parameters/zfs_txg_timeout")
+XFS_ECHO_S = 95.0  # XFS covers its log in three rounds of 30 s
+RAID_ECHO_S = 20.0  # md and LVM clear their write-intent bitmap
 
 
 def attribute(path: Path) -> str:
@@ -29,9 +30,9 @@ def block_devices() -> list[str]:
 
 
 def udev_record(name: str) -> dict[str, str]:
-    """A device's properties, with its links as DEVLINKS. Empty until udev has finished with it.
+    """A device's properties, with its links as DEVLINKS. They are empty until udev has finished with the device.
 
-    pyudev would give the same, and takes longer to import than `is-awake` may take in all.
+    pyudev would give the same, but takes longer to import than `is-awake` may take in all.
     """
     lines = attribute(UDEV / f"b{attribute(BLOCK / name / 'dev')}").split("\n")
     known = dict(line[2:].partition("=")[::2] for line in lines if line.startswith("E:"))
@@ -40,7 +41,7 @@ def udev_record(name: str) -> dict[str, str]:
 
 
 def label_in(known: dict[str, str], key: str = "ID_FS_LABEL_ENC") -> str:
-    """udev writes a blank, and any other byte that a file's name had better not hold, in hexadecimal."""
+    """Decodes a label from udev's record, where blanks and other awkward bytes are written as `\\x20`."""
     written = os.fsencode(known.get(key) or known.get(key.removesuffix("_ENC"), ""))
     return os.fsdecode(re.sub(rb"\\x([0-9a-f]{2})", lambda match: bytes([int(match[1], 16)]), written))
 
@@ -50,14 +51,14 @@ def partitions(name: str) -> list[str]:
 
 
 def stack_above(name: str) -> Iterator[str]:
-    """The device, and every one that is built on it."""
+    """The device, and every device that is built on it."""
     yield name
     for above in (*partitions(name), *(path.name for path in (BLOCK / name).glob("holders/*"))):
         yield from stack_above(above)
 
 
 def stack_in_use(name: str) -> Iterator[str]:
-    """The same, without an md array of which it is only a spare, or a member that has failed."""
+    """Like `stack_above`, but without an md array in which the device is only a spare, or has failed."""
     yield name
     for above in (*partitions(name), *(path.name for path in (BLOCK / name).glob("holders/*"))):
         role = BLOCK / above / f"md/dev-{name}"
@@ -66,7 +67,7 @@ def stack_in_use(name: str) -> Iterator[str]:
 
 
 def is_lvm_raid(name: str) -> bool:
-    """LVM builds a RAID or a mirror on hidden volumes, and keeps their names for itself."""
+    """LVM builds a RAID or a mirror on hidden volumes, whose names no user's volume may have."""
     return any(re.search(r"_[rm]image_\d+$", attribute(path)) for path in (BLOCK / name).glob("slaves/*/dm/name"))
 
 
@@ -74,7 +75,7 @@ def parts_of(name: str) -> set[str]:
     """The devices that this one is built directly on."""
     if (BLOCK / name / "partition").exists():
         return {(BLOCK / name).resolve().parent.name}
-    if name.startswith("zd"):  # a ZFS volume, whose pool only its link tells
+    if name.startswith("zd"):  # a ZFS volume, whose pool shows only in its link under /dev/zvol
         links = udev_record(name).get("DEVLINKS", "").split()
         return set().union(*(pool_members(link.split("/")[3]) for link in links if link.startswith("/dev/zvol/")))
     return {path.name for path in (BLOCK / name).glob("slaves/*")}
@@ -105,7 +106,7 @@ def pool_members(pool: str) -> set[str]:
 
 
 def with_siblings(names: set[str]) -> set[str]:
-    """These, and the other devices of the btrfs file systems that are mounted from them."""
+    """The given devices, and the other devices of the btrfs file systems that are mounted from them."""
     members = ({member.name for member in devices.iterdir()} for devices in BTRFS.glob("*/devices"))
     return names.union(*(each for each in members if each & names))
 
@@ -114,23 +115,29 @@ def devices_of(mount: Mount) -> set[str]:
     """The block devices that a file system is mounted from."""
     if mount.kind == "zfs":
         return pool_members(mount.source.partition("/")[0])
-    # btrfs, bcachefs and FUSE give their files a device number of their own, and then only the source tells.
+    # btrfs, bcachefs and FUSE give their files a device number of their own, so the mount's source is read too.
     sources = [name_at(path) for path in mount.source.split(":") if path.startswith("/dev/")]
     names = set(filter(None, (_numbered(mount.number), *sources)))
     return with_siblings(names) if mount.kind == "btrfs" else names
 
 
 def devices_under(path: Path) -> set[str]:
-    """The disks that a write to this path may reach. It need not exist yet."""
+    """The disks that a write to this path may reach. The path need not exist yet."""
     if (mount := mount_of(os.path.realpath(path), own_mounts())) is None:
         return set()
     return {f"/dev/{disk}" for name in devices_of(mount) for disk in disks_below(name)}
 
 
 def echo_s(mount: Mount) -> float:
-    """For how long a write there is followed by more after `syncfs` has returned."""
+    """For how long a write to this file system is followed by more writes, after `syncfs` has returned."""
     below = {disk for name in devices_of(mount) for disk in disks_below(name)}
-    return max(ECHO_S.get(mount.kind, 0.0), ECHO_S["raid"] if any(map(is_raid, below)) else 0.0)
+    echoes_s = [RAID_ECHO_S if any(map(is_raid, below)) else 0.0]
+    if mount.kind == "xfs":
+        echoes_s.append(XFS_ECHO_S)
+    if mount.kind == "zfs":
+        # syncfs does not commit the open transaction group, and blocks are freed in the two groups after that one.
+        echoes_s.append(3 * float(attribute(ZFS_TXG_TIMEOUT) or 5) + 5)
+    return max(echoes_s)
 
 
 def writes_echo(path: Path) -> bool:
@@ -151,7 +158,7 @@ def in_use(names: list[str]) -> bool:
 
 
 def array_at_work(name: str) -> bool:
-    """Whether an md array or a btrfs file system on it is rebuilding, checking or rebalancing."""
+    """Whether an md array or a btrfs file system on this disk is rebuilding, checking or rebalancing."""
     stack = set(stack_in_use(name))
     actions = [attribute(BLOCK / above / "md/sync_action") for above in stack]
     for devices in BTRFS.glob("*/devices"):

@@ -151,8 +151,16 @@ def test_runtime_pm_competes_only_with_a_delay(root):
         root.write(f"/sys/class/block/{name}/device/power/control", "auto\n")
         root.write(f"/sys/class/block/{name}/device/power/autosuspend_delay_ms", f"{delay_ms}\n")
     root.finds(("/dev/sdb",), "after 15 s", "echo on | sudo tee /sys/class/block/sdb/device/power/control")
-    root.write("/sys/class/block/sdb/device/power/autosuspend_delay_ms", f"{LONGEST_MS}\n")  # spinwise's own
+
+
+@pytest.mark.parametrize("delay_ms", [LONGEST_MS, "0"])
+def test_a_disk_that_spinwise_has_stopped_by_runtime_pm_is_judged_by_the_settings_that_it_gets_back(root, delay_ms):
+    root.write("/sys/class/block/sdb/device/power/control", "auto\n")
+    root.write("/sys/class/block/sdb/device/power/autosuspend_delay_ms", f"{delay_ms}\n")
+    root.write("/run/spinwise-runtime-pm/b", "15000 on")
     assert root.findings() == []
+    root.write("/run/spinwise-runtime-pm/b", "15000 auto")
+    root.finds(("/dev/sdb",), "after 15 s")
 
 
 @pytest.mark.parametrize(
