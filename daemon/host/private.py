@@ -9,7 +9,7 @@ from typing import IO
 
 
 def make_folder(folder: Path) -> None:
-    """One that is there already is left as its owner made it."""
+    """Makes a private folder. A folder that is there already is left as its owner made it."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError):
         folder.mkdir(mode=0o700)
@@ -23,7 +23,7 @@ def replacing(path: Path, mode: int, owner: tuple[int, int] | None = None) -> It
         try:
             with suppress(PermissionError):  # FAT has no owners, and the service's sandbox forbids the call
                 os.fchown(file.fileno(), *owner or _owner_of(path.parent))
-            with suppress(PermissionError):  # nor has FAT modes
+            with suppress(PermissionError):  # FAT has no modes either
                 os.fchmod(file.fileno(), mode)
             yield file
             file.close()
@@ -33,6 +33,7 @@ def replacing(path: Path, mode: int, owner: tuple[int, int] | None = None) -> It
 
 
 def share(path: Path, mode: int) -> None:
+    """Gives a file its mode, and its folder's owner."""
     with suppress(PermissionError):
         os.chown(path, *_owner_of(path.parent), follow_symlinks=False)
     with suppress(PermissionError):
@@ -40,6 +41,6 @@ def share(path: Path, mode: int) -> None:
 
 
 def _owner_of(folder: Path) -> tuple[int, int]:
-    """What root leaves in the service's own folder, as after `sudo spinwise run`, must not lock the service out."""
+    """The owner for a new file. One that `sudo spinwise run` leaves in the service's folder must not be root's."""
     found = folder.stat()
     return (found.st_uid, found.st_gid) if os.geteuid() == 0 and found.st_uid != 0 else (-1, -1)

@@ -1,4 +1,4 @@
-"""The wall clock: its zone, and whether it can be believed."""
+"""The wall clock: its zone, and whether it is synchronised."""
 
 import ctypes
 import os
@@ -9,7 +9,7 @@ _TIMEX_BYTES = 512  # more than `struct timex` takes on any architecture
 
 
 def utc_offset_s() -> float:
-    # glibc looks at the file that TZ names again only if TZ has changed, so it is spelled in two ways by turns.
+    # glibc reads the file that TZ names again only if TZ has changed, so the path gets one slash and two by turns.
     if (path := os.environ.get("TZ", "").removeprefix(":")).startswith("/"):
         os.environ["TZ"] = path[1:] if path.startswith("//") else f"/{path}"
     time.tzset()
@@ -17,6 +17,6 @@ def utc_offset_s() -> float:
 
 
 def synchronised() -> bool:
-    """As the kernel has it from chrony, ntpd or systemd-timesyncd. Setting the clock by hand withdraws it."""
-    # With `modes` zero, adjtimex(2) only reads, and needs no privilege. A sandbox that denies it makes it return -1.
+    """What chrony, ntpd or systemd-timesyncd has told the kernel. Setting the clock by hand makes it false."""
+    # With `modes` zero, adjtimex(2) only reads, and needs no privilege. It returns -1 if a sandbox denies it.
     return 0 <= int(_LIBC.adjtimex(ctypes.create_string_buffer(_TIMEX_BYTES))) < _TIME_ERROR

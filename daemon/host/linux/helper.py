@@ -5,12 +5,12 @@ import socket
 from collections.abc import Callable
 
 NAME = "spinwise-helper"  # of its unit, and of its process in a trace
-SOCKET = os.environ.get("SPINWISE_HELPER")  # the service's unit sets it
+SOCKET = os.environ.get("SPINWISE_HELPER")  # set by the service's unit
 PATIENCE_S = 300.0
 
 
 def as_root(work: Callable[[str], bool], argument: str) -> bool:
-    """Blocks, and never raises. Outside the unit there is no helper, and this process does the work."""
+    """This blocks, and never raises. Outside the unit there is no helper, and this process does the work."""
     try:
         if not SOCKET:
             return work(argument)

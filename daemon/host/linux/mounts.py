@@ -1,4 +1,8 @@
-"""What is mounted where, and what would be. Parsing only: no path is looked at."""
+"""What is mounted where, and what fstab would mount. Parsing only: no path is looked at.
+
+psutil's table of mounts will not do here. It lacks the device numbers and the root of a bind mount, cannot show what
+the unit's sandbox hides, and is found by way of /etc/mtab, on a disk that may be asleep.
+"""
 
 import os
 import re
@@ -27,9 +31,9 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def mount_of(path: str, mounts: list[Mount]) -> Mount | None:
-    """For a path without links."""
+    """The mount that holds a path. The path must have no links in it."""
     above = [mount for mount in mounts if is_within(path, mount.point)]
-    return max(reversed(above), key=lambda mount: len(mount.point), default=None)  # a later one hides an earlier
+    return max(reversed(above), key=lambda mount: len(mount.point), default=None)  # a later mount hides an earlier
 
 
 def own_mounts() -> list[Mount]:
@@ -49,21 +53,26 @@ def unhidden_mounts() -> tuple[list[Mount], list[str]]:
 
 
 def snapshot() -> list[bytes]:
-    """It differs after any mount or unmount, and takes no parsing."""
+    """A value that differs after any mount or unmount, and is cheaper than parsing the table."""
     return [_contents(OWN_MOUNTS), _contents(SYSTEM_MOUNTS)]
 
 
 def planned_mounts() -> list[Mount]:
-    """Those of fstab, each with its source as that is written."""
-    rows = [row for row in _rows(FSTAB) if len(row) > 2 and row[1].startswith("/")]
-    return [
-        Mount(os.path.normpath(point), "bind" if {"bind", "rbind"} & set(",".join(rest).split(",")) else kind, source)
-        for source, point, kind, *rest in rows
-    ]
+    """The mounts that fstab lists, each with its source as it is written there."""
+    return [_planned(*row[:4]) for row in _rows(FSTAB) if len(row) > 2 and row[1].startswith("/")]
+
+
+def _planned(source: str, point: str, kind: str, options_text: str = "") -> Mount:
+    options = dict(option.partition("=")[::2] for option in options_text.split(","))
+    if "bind" in options or "rbind" in options:
+        kind = "bind"
+    elif kind.endswith("mergerfs") or source.startswith("mergerfs#"):  # the second is FUSE's older notation
+        kind, source = "fuse.mergerfs", options.get("branches", source.removeprefix("mergerfs#"))
+    return Mount(os.path.normpath(point), kind, source)
 
 
 def planned_mappings() -> dict[str, str]:
-    """What crypttab opens, by the name that it gets."""
+    """The devices that crypttab opens, by the names that they get under /dev/mapper."""
     return {row[0]: row[1] for row in _rows(CRYPTTAB) if len(row) > 1}
 
 
@@ -76,7 +85,7 @@ def _mounts_in(path: Path) -> list[Mount]:
 
 
 def _rows(path: Path) -> list[list[str]]:
-    """All of these files part their fields by blanks, and write a blank within one in octal."""
+    """mountinfo, fstab and crypttab all separate their fields by blanks, and write a blank within a field in octal."""
     lines = [line.split() for line in _contents(path).split(b"\n")]
     return [list(map(_unescaped, fields)) for fields in lines if fields and not fields[0].startswith(b"#")]
 

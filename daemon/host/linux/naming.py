@@ -1,4 +1,4 @@
-"""From a name that people use for a disk to the whole disks beneath it, without waking one.
+"""Resolves a name that people use for a disk to the whole disks beneath it, without waking any.
 
 A path is matched against the table of mounts, and never looked up on a disk that may be asleep.
 """
@@ -7,10 +7,9 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from spinwise.daemon.host.linux import mounts, topology
+from spinwise.daemon.host.linux import mergerfs, mounts, topology
 from spinwise.daemon.host.linux.mounts import Mount, is_within, mount_of
 from spinwise.daemon.host.linux.topology import attribute, label_in
 
@@ -29,9 +28,11 @@ _TAGS = {
 
 
 class Meaning(NamedTuple):
-    disks: frozenset[str] = frozenset()  # by the kernel's names. With none, and no fault, it is not plugged in
-    fault: str = ""  # why it cannot be told which disk is meant
-    maybe: frozenset[str] = frozenset()  # and which it might be
+    """What a name means. With no disks and no fault, its disk is not plugged in."""
+
+    disks: frozenset[str] = frozenset()  # by the kernel's names
+    fault: str = ""  # why it is unknown which disks are meant
+    maybe: frozenset[str] = frozenset()  # with a fault: the disks that might be meant
 
 
 class _Unknown(Exception):
@@ -40,20 +41,24 @@ class _Unknown(Exception):
 
 
 class Resolver:
-    """It remembers what it has read from the root disk, and does not read that again unless it is solid state."""
+    """A resolver remembers what it has read from the root disk, and reads that again only if the disk cannot sleep."""
 
     def __init__(self, spins: dict[str, bool] | None = None, lasting: bool = False) -> None:
-        """`spins`: the disks of which that is known. `lasting`: for settings, which are applied with nobody looking."""
+        """`spins` says which disks are known to spin or to sleep.
+
+        `lasting` is for names in the settings. Those are applied with nobody watching, so less is guessed about them.
+        """
         self._spins, self._lasting = spins or {}, lasting
-        self._links: dict[str, str | None] = {}
-        self._harmless: set[str] = set()  # those of `_links` that can be read at any time
-        self._tables: tuple[list[Mount], dict[str, str]] | None = None
+        self._links: dict[str, str | None] = {}  # each path that was read, with its target if it is a link
+        self._harmless: set[str] = set()  # those of `_links` that can be read at any time without waking a disk
+        self._listings: dict[str, list[str]] = {}  # the paths in each folder that a glob was matched in
+        self._tables: tuple[list[Mount], dict[str, str]] | None = None  # fstab and crypttab
         self._mounts: list[Mount] = []
         self._hidden: list[str] = []
 
     @property
     def links_changed(self) -> bool:
-        """Since `resolve_all`. Only to be asked while the mounts are as they were then."""
+        """Whether a link has changed since `resolve_all`. Ask this only while the mounts are as they were then."""
         return any(_link_at(path) != self._links[path] for path in self._harmless)
 
     def resolve_all(self, names: Collection[str]) -> dict[str, Meaning]:
@@ -66,7 +71,7 @@ class Resolver:
         self._mounts, self._hidden = mounts.unhidden_mounts()
         try:
             devices = set() if name.startswith(("/", ".")) else self._called(name)
-            if not devices and ("/" in name or name.startswith(".") or self._is_here(name)):
+            if not devices and self._is_path(name):
                 devices = self._at(name if name.startswith("/") else os.path.join(os.getcwd(), name))
             return Meaning(frozenset(_whole_disks(devices)))
         except _Unknown as unknown:
@@ -81,8 +86,10 @@ class Resolver:
             return _tagged(tag, value) or _behind_link(f"/dev/disk/by-{tag.lower()}/{value}")
         return next(filter(None, _readings(name)), set())
 
-    def _is_here(self, name: str) -> bool:
-        """Whether a bare word is a file in the current folder, and not a mistyped label."""
+    def _is_path(self, name: str) -> bool:
+        """A bare word is a path only if the current folder has such a file. Otherwise it is a mistyped label."""
+        if "/" in name or name.startswith("."):
+            return True
         if self._lasting and os.getcwd() == "/":
             return False
         path = os.path.join(os.getcwd(), name)
@@ -90,6 +97,7 @@ class Resolver:
         return known or (self._may_look(os.getcwd()) and os.path.lexists(path))
 
     def _at(self, path: str) -> set[str]:
+        """The devices that hold an absolute path, or that would hold it if fstab's entry for it were mounted."""
         if is_node(path):
             return self._node(path)
         if is_node(real := self._without_links(path)):
@@ -101,7 +109,8 @@ class Resolver:
         if mount.kind.endswith("mergerfs"):
             return self._source(planned if planned and planned.point == mount.point else mount, real)
         root = mount_of("/", self._mounts)
-        if root and real != mount.point and mount.source == root.source and not self._is_system_folder(real):
+        is_folder_of_root = root is not None and real != mount.point and mount.source == root.source
+        if root and is_folder_of_root and not self._is_system_folder(real):
             on_root = () if real.startswith(("/mnt/", "/media/")) else _whole_disks(topology.devices_of(root))
             raise _Unknown(
                 "nothing is mounted there, and fstab has no entry for it (the root disk is called /)",
@@ -117,27 +126,69 @@ class Resolver:
             return devices
         if os.path.exists(path):
             raise _Unknown("not a block device")
-        locked = self._planned()[1].get(path.removeprefix("/dev/mapper/"), "")
-        return self._at(locked) if locked.startswith("/") else self._called(locked) if locked else set()
+        # The path may be that of a LUKS volume that is still locked.
+        if not (locked := self._planned()[1].get(path.removeprefix("/dev/mapper/"))):
+            return set()
+        return self._at(locked) if locked.startswith("/") else self._called(locked)
 
     def _source(self, mount: Mount, path: str) -> set[str]:
-        """What is behind an entry of fstab, or a pool of folders."""
+        """The devices behind an entry of fstab, or behind a mergerfs pool."""
         if mount.kind == "bind":
             return self._at(mount.source + path.removeprefix(mount.point))
         if mount.kind.endswith("mergerfs"):
-            points = {each.point for each in (*self._mounts, *self._planned()[0]) if each.point != mount.point}
-            branches = [branch.partition("=")[0] for branch in mount.source.split(":") if branch.startswith("/")]
-            folders = [point for point in points if any(fnmatchcase(point, branch) for branch in branches)]
-            if not (folders := folders + [branch for branch in branches if "*" not in branch]):
-                raise _Unknown("fstab does not list the branches of this mergerfs pool: name them")
-            return set().union(*map(self._at, folders))
+            return self._pool(mount)
         if mount.source.startswith("/dev/"):
             return self._node(mount.source)
         if mount.kind == "zfs" or mount.source.partition("=")[0] in _TAGS:
             return self._called(mount.source)
         raise _Unknown(f"it is not mounted, and fstab gives it no disk ({mount.source})")
 
+    def _pool(self, pool: Mount) -> set[str]:
+        branches = mergerfs.branches_of(pool.source)
+        # The table of mounts shows a pool's branches without the part that they have in common.
+        if not any(branch.startswith("/") for branch in branches):
+            raise _Unknown("fstab does not list the branches of this mergerfs pool: name them")
+        devices, faults = set[str](), []
+        for branch in branches:
+            try:
+                devices.update(*map(self._at, self._folders_of(branch, pool)))
+            except _Unknown as unknown:
+                devices |= unknown.meaning.maybe
+                faults.append(f"the branch {branch} of this mergerfs pool cannot be placed: {unknown.meaning.fault}")
+        if faults:
+            raise _Unknown(faults[0], _whole_disks(devices))
+        return devices
+
+    def _folders_of(self, branch: str, pool: Mount) -> list[str]:
+        """A folder on each file system that a branch may be on. A glob is matched against mount points and links."""
+        if not branch.startswith("/"):
+            raise _Unknown("it is not an absolute path")
+        folder, patterns = mergerfs.split_glob(branch)
+        if not patterns:
+            return [folder]
+        folder = self._without_links(folder)
+        known = [mount for mount in (*self._mounts, *self._planned()[0]) if mount.point != pool.point]
+        folders = mergerfs.matching(folder, patterns, {mount.point for mount in known})
+        folders += filter(self._target, mergerfs.matching(folder, patterns, self._listing(folder)))
+        # The glob may also match plain folders of the file system that it begins in, as `/mnt/disk1/*` does. On the
+        # root file system those are more likely mount points that are not mounted.
+        holder = mount_of(folder, known)
+        if holder and holder.point != "/" and holder.kind not in _IN_MEMORY:
+            folders.append(folder)
+        if not folders:
+            raise _Unknown("no mount and no entry of fstab matches it", self._unmounted_disks())
+        return folders
+
+    def _listing(self, folder: str) -> list[str]:
+        """The paths in a folder, or none if listing it could wake a disk."""
+        if self._may_look(folder, again=folder in self._listings):
+            self._listings[folder] = []
+            with suppress(OSError):
+                self._listings[folder] = [os.path.join(folder, name) for name in os.listdir(folder)]
+        return self._listings.get(folder, [])
+
     def _is_system_folder(self, path: str) -> bool:
+        """Whether a path on the root file system means the root disk, and not a mount point that is not mounted."""
         if self._lasting or path in _SYSTEM_FOLDERS:
             return path in _SYSTEM_FOLDERS
         if not any(is_within(path, folder) for folder in _SYSTEM_FOLDERS):
@@ -153,7 +204,7 @@ class Resolver:
         return True
 
     def _without_links(self, path: str) -> str:
-        """As realpath, but a link on a disk that may be asleep is not followed."""
+        """Like realpath, but a link on a disk that may be asleep is not followed."""
         real, rest, followed = "/", path.split("/"), 0
         while rest:
             step = os.path.normpath(os.path.join(real, rest.pop(0)))
@@ -166,6 +217,7 @@ class Resolver:
         return real
 
     def _target(self, path: str) -> str | None:
+        """Where a link leads. Returns None if the path is no link, or may not be looked at."""
         if any(is_within(mount.point, path) for mount in self._mounts):
             return None  # what leads to a mount point is a folder
         if harmless := self._may_look(path, again=True):
@@ -175,18 +227,21 @@ class Resolver:
         return self._links.get(path)
 
     def _may_look(self, path: str, again: bool = False) -> bool:
-        """Never on the network, FUSE or an automount, where a look may hang, or wake disks that cannot be seen."""
+        """Whether looking a path up wakes no disk. `again` is for a look that may come long after the program started.
+
+        The network, FUSE and automounts are never looked at. A look there may hang, or wake disks that cannot be seen.
+        """
         mount = mount_of(path, self._mounts)
         if mount is None or any(is_within(path, folder) for folder in self._hidden):
             return False
         if mount.kind in _IN_MEMORY:
             return True
         disks = _whole_disks(topology.devices_of(mount))
-        # This program has just been read from the root disk.
+        if not disks and mount.point != "/":
+            return False
+        # The root disk is assumed to spin at first, because this program has just been read from it.
         assumed = mount.point == "/" and not again
-        return bool(disks or mount.point == "/") and all(
-            self._spins.get(disk, assumed) for disk in disks if can_sleep(disk)
-        )
+        return all(self._spins.get(disk, assumed) for disk in disks if can_sleep(disk))
 
     def _planned(self) -> tuple[list[Mount], dict[str, str]]:
         if self._tables is None or self._may_look("/etc", again=True):
@@ -194,6 +249,7 @@ class Resolver:
         return self._tables
 
     def _unmounted_disks(self) -> set[str]:
+        """The disks that have a file system which is not mounted."""
         # One data set of each ZFS pool is enough.
         distinct = {m.source.partition("/")[0] if m.kind == "zfs" else m.source: m for m in self._mounts}
         mounted = set[str]().union(*map(topology.devices_of, distinct.values()))
@@ -212,7 +268,7 @@ def is_node(path: str) -> bool:
 
 
 def can_sleep(disk: str) -> bool:
-    """Virtual disks claim to rotate as well. A loop device stands in for a hard disk."""
+    """Virtual disks claim to rotate too, so only SCSI disks count, and loop devices, which stand in for hard disks."""
     folder = topology.BLOCK / disk
     is_scsi = (folder / "device/scsi_disk").is_dir()
     return disk.startswith("loop") or (is_scsi and attribute(folder / "queue/rotational") == "1")

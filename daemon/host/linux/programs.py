@@ -1,4 +1,4 @@
-"""Running a helper program that may be missing, or hang."""
+"""Runs hdparm or smartctl, which may be missing or may hang, and remembers which threads are the service's own."""
 
 import os
 import subprocess
@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from spinwise.daemon.protocols.messages import ProgramResult
 
 LONGEST_RUN_S = 60.0  # a command can queue behind a whole spin-up
-OURS_FOR_S = 120.0  # then the number may be somebody else's
+OURS_FOR_S = 120.0  # after that the kernel may have given the number to another program
 
 _ours: deque[tuple[int, float]] = deque(maxlen=64)
 
 
 def claim(thread_id: int) -> None:
-    """For each thread and program that the service starts, so that a trace does not blame it."""
+    """Marks a thread or a program that the service has started, so that a trace does not blame it for a wake."""
     _ours.append((thread_id, time.monotonic()))
 
 
@@ -43,7 +43,8 @@ def run(command: Sequence[str], at_most_s: float = LONGEST_RUN_S) -> ProgramResu
     try:
         output, _ = process.communicate(timeout=at_most_s)
     except subprocess.TimeoutExpired:
-        process.kill()  # and no waiting: one that is stuck in the kernel does not die until the disk answers
+        # The program is not waited for, because one that is stuck in the kernel does not die until the disk answers.
+        process.kill()
         if process.stdout is not None:
             process.stdout.close()
         return ProgramResult(None, f"gave no answer in {at_most_s:g} s", at_most_s)

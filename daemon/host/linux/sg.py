@@ -5,6 +5,7 @@ import fcntl
 import time
 
 from spinwise.daemon.protocols.messages import Command, Response
+from spinwise.daemon.protocols.scsi import CHECK_CONDITION
 
 TIMEOUT_MS = 60_000  # a command can queue behind a whole spin-up
 _SG_IO, _NO_DATA, _FROM_DISK, _DRIVER_SENSE = 0x2285, -1, -3, 0x08
@@ -38,7 +39,7 @@ class _Header(ctypes.Structure):
 
 
 def send(fd: int, command: Command) -> Response:
-    """Blocks. Drivers misreport how much they transferred, so the data is whole, and zero where nothing came."""
+    """This blocks. Drivers misreport how much they transferred, so the whole buffer is returned, padded with zeroes."""
     buffer = ctypes.create_string_buffer
     cdb, data, sense = buffer(command.cdb), buffer(command.length), buffer(64)
     header = _Header(
@@ -54,7 +55,15 @@ def send(fd: int, command: Command) -> Response:
     )
     began_s = time.monotonic()
     fcntl.ioctl(fd, _SG_IO, header)
-    # The kernel also sets a host status for some errors that the disk itself has explained.
-    lost = (header.host_status or header.driver_status & 0x0F not in (0, _DRIVER_SENSE)) and not header.sb_len_wr
-    status = None if lost else header.status or (2 if header.host_status else 0)
-    return Response(status, sense.raw[: header.sb_len_wr], data.raw, time.monotonic() - began_s)
+    return Response(_status_of(header), sense.raw[: header.sb_len_wr], data.raw, time.monotonic() - began_s)
+
+
+def _status_of(header: _Header) -> int | None:
+    """The SCSI status, or None if the command was lost between the kernel and the disk."""
+    transport_failed = header.host_status or header.driver_status & 0x0F not in (0, _DRIVER_SENSE)
+    if transport_failed and not header.sb_len_wr:
+        return None
+    # The kernel also sets a host status for some errors that the disk itself has explained in sense data.
+    if header.host_status and not header.status:
+        return CHECK_CONDITION
+    return int(header.status)

@@ -39,6 +39,7 @@ class Kind(NamedTuple):
     after_a_self_test: int = 0x00  # SMART's status byte
     mute: bool = False  # its bridge starts it when need be, and never tells its state
     fragile: bool = False  # its bridge hangs on a VPD page, or a request for more than 18 bytes of sense
+    removable: bool = False  # its bridge claims a removable medium, so the kernel polls it every two seconds
     lost_stops: int = 0  # so many of the first end in a USB transport error
     usb_id: tuple[int, int] = (0x46F4, 0x0001)  # of a USB_IP bridge
     rpm: int = 7200

@@ -108,7 +108,7 @@ def _inquiry(spindle, cdb, data):
     translated = kind.speaks == "ata" and kind.link not in USB_LINKS
     names = (b"ATA     Emulated Disk   " if translated else b"EmulatedDisk            ") + b"1.0 "
     if not cdb[1] & 1:
-        return bytes([0, 0, 6, 2, 91, 0, 0, 2]) + names + bytes(60)
+        return bytes([0, 0x80 if kind.removable else 0, 6, 2, 91, 0, 0, 2]) + names + bytes(60)
     pages = {
         0x80: kind.serial.encode(),
         0x83: bytes([1, 3, 0, 8]) + kind.wwn.to_bytes(8),

@@ -117,6 +117,55 @@ def test_what_is_not_mounted_is_never_the_root_disk(nas, name, fault, lasting):
     assert (meaning.disks, fault in meaning.fault) == (set(), True)
 
 
+@pytest.fixture
+def pool(nas):
+    """Adds a mergerfs pool's line to fstab. There are an SSD and three hard disks, of which sdm is not mounted."""
+    for name, point in (("sdj", "/mnt/fast"), ("sdk", "/mnt/hdd/one"), ("sdl", "/mnt/hdd/two"), ("sdm", None)):
+        nas.disk(name, ID_FS_TYPE="ext4", ID_FS_LABEL_ENC=name, rotational=int(name != "sdj"))
+        if point:
+            nas.mount(point, f"/dev/{name}")
+    nas.mount("/mnt/pool", "fast:hdd/one/media:hdd/two/media", "fuse.mergerfs")
+    return lambda source, rest="fuse.mergerfs defaults": nas.append(
+        mounts.FSTAB, f"LABEL=sdm /mnt/hdd/three ext4 noauto\n{source} /mnt/pool {rest}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "letters"),
+    [
+        (["/mnt/fast:/mnt/hdd/*/media"], "jklm"),
+        (["/mnt/hdd/*/media=NC,10G"], "klm"),
+        (["/mnt/hdd/t?o:/mnt/hdd/[a-o]*/a/*"], "kl"),
+        (["/mnt/hdd/{one,three}/media"], "km"),
+        (["/mnt/fast/*:/mnt/hdd/one/shares/*"], "jk"),
+        (["/mnt/[fh]*/two/"], "jl"),  # the SSD may have such a folder too
+        (["mergerfs#/mnt/hdd/one:/mnt/fast", "fuse defaults"], "jk"),
+        (["pool", "mergerfs nofail,branches=/mnt/hdd/*/media,minfreespace=1G"], "klm"),
+    ],
+)
+def test_a_pool_means_every_disk_that_its_branches_may_be_on_and_none_is_looked_at(pool, looks, line, letters):
+    pool(*line)
+    assert Resolver(lasting=True).resolve("/mnt/pool") == Meaning(frozenset(f"sd{letter}" for letter in letters))
+    assert not [path for path in looks if path.startswith(("/mnt/hdd/one", "/mnt/hdd/two", "/mnt/pool"))]
+
+
+@pytest.mark.parametrize("branch", ["/mnt/usb/*/media", "/mnt/usb", "/disk*", "media"])
+def test_a_branch_that_cannot_be_placed_is_an_error_and_the_other_branches_stay_marked(pool, branch):
+    pool(f"/mnt/fast:{branch}:/mnt/hdd/one")
+    meaning = Resolver(lasting=True).resolve("/mnt/pool")
+    assert (meaning.disks, f"branch {branch} " in meaning.fault) == (set(), True)
+    assert meaning.maybe >= {"sdj", "sdk"}
+
+
+def test_a_glob_over_a_folder_of_links_means_the_disks_that_they_lead_to(nas, pool, tmp_path):
+    nas.mount(folder := tmp_path / "branches", "tmpfs", "tmpfs")
+    folder.mkdir()
+    for name in ("one", "two"):
+        (folder / name).symlink_to(f"/mnt/hdd/{name}")
+    pool(f"{folder}/*/media")
+    assert Resolver(lasting=True).resolve("/mnt/pool") == Meaning(frozenset({"sdk", "sdl"}))
+
+
 def test_a_folder_of_the_system_is_the_root_disk_and_is_not_looked_at_while_that_sleeps(nas, looks):
     assert Resolver({"sda": False}).resolve("/usr/bin").disks == {"sda"}
     assert looks == []
