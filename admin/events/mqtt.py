@@ -128,8 +128,12 @@ def _login_in(path: Path) -> tuple[str, str]:
 
 def _trusting(ca: Path | None) -> ssl.SSLContext:
     try:
-        return ssl.create_default_context(cafile=ca)
+        context = ssl.create_default_context(cafile=ca)
     except ssl.SSLError:
         raise BadInput(f"{ca}: it holds no certificate in PEM form") from None
     except OSError as error:
         raise BadInput(f"{ca}: {error.strerror}") from None
+    # Python 3.13 demands extensions that the certificates of mosquitto's manual lack. The signatures, the dates and the
+    # host's name are checked without this flag too.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context

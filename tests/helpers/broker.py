@@ -40,6 +40,19 @@ class Mosquitto(ExitStack):
         self.config += [f"password_file {passwords}"]
         return certificate
 
+    def secure_as_its_manual_says(self):
+        """By mosquitto-tls(7), for the name localhost. Returns the CA's certificate, which states no key usage."""
+        key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+        for command in (
+            f"req -new -x509 -days 9 -extensions v3_ca {key} -subj /CN=authority -keyout ca.key -out ca.crt",
+            f"req -new {key} -subj /CN=localhost -keyout server.key -out server.csr",
+            "x509 -req -in server.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out server.crt -days 9",
+        ):
+            subprocess.run(["openssl", *command.split()], check=True, capture_output=True, cwd=self.folder)
+        self.config += [f"listener {self.secure_port} 127.0.0.1", "allow_anonymous true"]
+        self.config += [f"certfile {self.folder}/server.crt", f"keyfile {self.folder}/server.key"]
+        return self.folder / "ca.crt"
+
     def start(self):
         (self.folder / "mosquitto.conf").write_text("\n".join(self.config) + "\n")
         self.process = subprocess.Popen([MOSQUITTO, "-c", self.folder / "mosquitto.conf"], stderr=subprocess.DEVNULL)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import ssl
 
 import pytest
 from loop import until
@@ -23,8 +24,8 @@ def warnings():
 
 @pytest.fixture
 def connect(mosquitto, warnings):
-    def connect(first, login=None, ca=None, programs=False, tls=False):
-        broker = Broker("127.0.0.1", mosquitto.secure_port if tls else mosquitto.port, tls)
+    def connect(first, login=None, ca=None, programs=False, tls=False, host="127.0.0.1"):
+        broker = Broker(host, mosquitto.secure_port if tls else mosquitto.port, tls)
         outlet = Mqtt(broker, login, ca, programs, warnings.append)
         mosquitto.callback(outlet.close)
         outlet.on_status(first)
@@ -133,6 +134,22 @@ def test_tls_and_the_login_are_both_checked(mosquitto, connect, warnings, tmp_pa
     until(lambda: "refuses the connection: Not authorized" in str(warnings))
     assert listener.values("") == []
     connect(status(disk()), login_file(tmp_path, b"\xef\xbb\xbfnas\r\np#ss word\r\n\r\n"), ca, tls=True)
+    listener.until("/state", "spinning")
+
+
+def test_a_ca_made_as_mosquittos_manual_says_is_trusted_for_its_own_host(mosquitto, connect, warnings, monkeypatch):
+    def as_in_python_3_13(make=ssl.create_default_context, **options):
+        context = make(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    ca = mosquitto.secure_as_its_manual_says()
+    mosquitto.start()
+    listener = mosquitto.listen()
+    connect(status(disk()), ca=ca, tls=True)
+    assert "IP address mismatch" in until(lambda: warnings)[0]
+    connect(status(disk()), ca=ca, tls=True, host="localhost")
     listener.until("/state", "spinning")
 
 
