@@ -18,8 +18,21 @@ def label_of(disk: str, mounted: dict[str, Mount]) -> str:
     """Of several file systems on one disk, the root or else the largest stands for it."""
     stack = sorted(topology.stack_above(disk), key=_rank)
     points = [mounted[name].point for name in stack if name in mounted]
-    labels = (topology.label_in(topology.udev_record(name)) for name in stack)
+    labels = map(_own_label, stack)
     return printable("/" if "/" in points else next(filter(None, (*points, *labels)), ""))
+
+
+def _own_label(name: str) -> str:
+    """The label of an md member is HOST:NAME, which nobody chose. Its array is shown as mdadm shows it."""
+    known = topology.udev_record(name)
+    if known.get("ID_FS_TYPE") == "linux_raid_member":
+        return ""
+    if label := topology.label_in(known):
+        return label
+    if not (topology.BLOCK / name / "md").is_dir():
+        return ""
+    chosen = known.get("MD_DEVNAME", "").rpartition(":")[2]
+    return f"md/{chosen}" if chosen and not chosen.isdigit() else name
 
 
 def _rank(name: str) -> tuple[bool, int, str]:

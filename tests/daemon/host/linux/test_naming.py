@@ -266,6 +266,13 @@ def test_what_is_not_mounted_is_labelled_by_its_file_system_or_pool(nas):
     assert [labels()[letter] for letter in "bdf"] == ["My Data", "butter", "tank"]
 
 
+def test_a_member_of_an_array_with_no_label_is_shown_by_the_array(tree):
+    for letter, array, known in (("a", "md0", {"MD_DEVNAME": "vm:0"}), ("b", "md127", {"MD_DEVNAME": "films"})):
+        tree.disk(f"sd{letter}", ID_SERIAL_SHORT=letter, ID_FS_TYPE="linux_raid_member", ID_FS_LABEL_ENC="vm:0")
+        tree.stack(array, [f"sd{letter}"], {"md/level": "raid1"}, **known)
+    assert labels() == {"a": "md0", "b": "md/films"}
+
+
 def test_of_several_file_systems_the_root_or_the_largest_labels_the_disk_in_printable_text(nas):
     for name, point in (("sda2", "/home"), ("sdh2", "/mnt/caf\udce9")):
         nas.partition(name)
