@@ -3,6 +3,7 @@
 import json
 import socket
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,15 +26,16 @@ def not_running(path: Path) -> NotRunning:
     return NotRunning(f"the service is not running (nothing answers at {path})")
 
 
-def give(path: Path, verb: str, disk: str = "", at_most_s: float = LONGEST_ORDER_S) -> socket.socket:
+def give(
+    path: Path, verb: str, disk: str = "", patience_s: float = LONGEST_ORDER_S, /, **details: Any
+) -> socket.socket:
     """Gives an order and waits until it is carried out. Closing the socket ends a hold."""
     client = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    client.settimeout(at_most_s)
+    client.settimeout(patience_s)
     try:
         with short_address(path) as address:
             client.connect(address)
-        client.send(json.dumps({"verb": verb, "disk": disk}).encode())
-        answer = json.loads(client.recv(PACKET_BYTES))
+        answer = json.loads(_exchange(client, json.dumps({"verb": verb, "disk": disk, **details}).encode()))
     except PermissionError:
         client.close()
         raise Forbidden(f"only root and the group {GROUP} may do that: use sudo, or join that group") from None
@@ -50,17 +52,25 @@ def give(path: Path, verb: str, disk: str = "", at_most_s: float = LONGEST_ORDER
     return client
 
 
-def ask_status(dirs: Dirs) -> dict[str, Any]:
-    """The service looks at its disks before it answers. Programs' names come only to those who may read the log."""
+def _exchange(client: socket.socket, packet: bytes) -> bytes:
+    """A service with too many clients says so and hangs up at once. The kernel reports the hang-up first."""
+    with suppress(ConnectionError):
+        client.send(packet)
+        return client.recv(PACKET_BYTES)
+    return client.recv(PACKET_BYTES)
+
+
+def ask(dirs: Dirs, verb: str, **details: Any) -> dict[str, Any]:
+    """For the "status" or the "jobs". Programs' names come only to those who may read the log."""
     try:
-        client = give(dirs.control, "status", at_most_s=LONGEST_ANSWER_S)
+        client = give(dirs.control, verb, "", LONGEST_ANSWER_S, **details)
     except Forbidden:
-        client = give(dirs.events, "public-status", at_most_s=LONGEST_ANSWER_S)
+        client = give(dirs.events, f"public-{verb}", "", LONGEST_ANSWER_S, **details)
     with client:
         client.settimeout(LONGEST_ANSWER_S)
         try:
             packet = client.recv(PACKET_BYTES)
-            status: dict[str, Any] = json.loads(packet if packet.startswith(b"{") else zlib.decompress(packet))
+            answer: dict[str, Any] = json.loads(packet if packet.startswith(b"{") else zlib.decompress(packet))
         except (OSError, zlib.error):
             raise NotRunning("the service has not answered") from None
-    return status
+    return answer

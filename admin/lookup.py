@@ -19,6 +19,7 @@ class Named(NamedTuple):
     state: str = "unknown"
     group: str | None = None
     managed: bool = False
+    label: str = ""
 
 
 class Board:
@@ -32,7 +33,8 @@ class Board:
 
     @property
     def managed(self) -> list[Named]:
-        return [Named(d["device"], d["identity"], d["state"], d["group"], True) for d in self._disks if self.pid]
+        disks = self._disks if self.pid else []
+        return [Named(d["device"], d["identity"], d["state"], d["group"], True, d["label"]) for d in disks]
 
     def named(self, name: str) -> list[Named]:
         """The disks beneath a name. Of a pool with a solid-state cache, only those that can sleep."""

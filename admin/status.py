@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from spinwise.admin.connection import NotRunning, ask_status
+from spinwise.admin.connection import NotRunning, ask
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.learner.errors import BadInput
 
@@ -11,12 +11,29 @@ _NOTHING = {"running": False, "dry_run": False, "problems": [], "disks": [], "le
 _UNKNOWN = {"state": "unknown", "slow": False, "idle_s": None, "busy_s": None, "stop_in_s": None, "asleep_s": 0.0}
 
 
-def read_status(dirs: Dirs) -> dict[str, Any]:
-    """What `status --json` prints: the service's answer, or else what it left in the runtime directory."""
+def read_status(dirs: Dirs, with_jobs: bool = False) -> dict[str, Any]:
+    """The service's answer, or else what it left in the runtime directory.
+
+    `with_jobs` adds `waiting`, as `status --json` prints it. Every job reads the status too, and has no use for that.
+    """
     try:
-        return present(ask_status(dirs), running=True)
+        told = ask(dirs, "status")
+        status, jobs = present(told, running=True), _jobs(dirs) if with_jobs and told.get("jobs_wait") else []
     except NotRunning:
-        pass
+        status, jobs = _last_status(dirs), []
+    return status | {"waiting": jobs} if with_jobs else status
+
+
+def _jobs(dirs: Dirs) -> list[dict[str, Any]]:
+    page = ask(dirs, "jobs")
+    jobs: list[dict[str, Any]] = page["waiting"]
+    while page["next"] is not None:
+        page = ask(dirs, "jobs", after=page["next"])
+        jobs += page["waiting"]
+    return jobs
+
+
+def _last_status(dirs: Dirs) -> dict[str, Any]:
     try:
         left = json.loads(dirs.status.read_bytes())
         # What a release before 0.3.0 left has other fields, and lasts only until the service starts.

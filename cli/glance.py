@@ -21,6 +21,7 @@ Disk = dict[str, Any]
 
 BOLD, RED, YELLOW = "1", "1;31", "33"
 NARROW_COLUMNS = 60  # below this, as on a phone, the table leaves out who woke each disk
+SHOWN_JOBS = 10  # lines of them
 ROUTES = {
     "ata": "ATA's STANDBY IMMEDIATE",
     "standby": "SCSI's standby power condition",
@@ -45,7 +46,7 @@ def show_status(dirs: Dirs, name: str | None, as_json: bool) -> None:
 
 def status_of(dirs: Dirs, name: str | None) -> Status:
     """With a name, of the disks beneath it alone."""
-    status = read_status(dirs)
+    status = read_status(dirs, with_jobs=True)
     if name is None:
         return status
     devices = [disk.device for disk in Board(dirs).named(name)]
@@ -55,6 +56,7 @@ def status_of(dirs: Dirs, name: str | None) -> Status:
         "disks": [disk for disk in status["disks"] if disk["device"] in devices],
         "left_alone": [disk for disk in status["left_alone"] if disk["device"] in devices] + others,
         "absent": [],
+        "waiting": [job for job in status["waiting"] if any(disk["device"] in devices for disk in job["disks"])],
     }
 
 
@@ -71,7 +73,7 @@ def status_text(status: Status, detailed: bool) -> str:
     elif disks:
         blocks += [list(_table(disks, status["dry_run"], columns)), list(_remarks_once(disks))]
     if status["running"]:
-        blocks.append(list(_others(status)))
+        blocks += [list(_waiting(status["waiting"])), list(_others(status))]
     return "\n".join("".join(_shown(line, columns, coloured) for line in block) for block in blocks if block)
 
 
@@ -99,6 +101,35 @@ def _others(status: Status) -> Iterator[Line]:
     for why in dict.fromkeys(disk["why"] for disk in status["left_alone"]):
         devices = [disk["device"] for disk in status["left_alone"] if disk["why"] == why]
         yield Line(f"{'Each of ' if devices[1:] else ''}{', '.join(devices)} is left alone: {why}.")
+
+
+def _waiting(jobs: Sequence[dict[str, Any]]) -> Iterator[Line]:
+    """The nearest deadline first. Jobs that are alike share a line."""
+    alike: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for job in sorted(jobs, key=lambda job: math.inf if job["deadline_in_s"] is None else job["deadline_in_s"]):
+        disks = (" or " if job["any"] else " and ").join(map(_name, job["disks"]))
+        awaited = f"the next use of {disks}" if job["next_use"] else disks
+        alike.setdefault((job["unit"] or job["command"] or "", awaited), []).append(job)
+    shown = list(alike.items())[:SHOWN_JOBS]
+    if shown:
+        yield Line("Jobs that wait", BOLD)
+    for (name, awaited), (first, *more) in shown:
+        who = f"{len(more) + 1:,} jobs wait" if more else "A job waits"
+        if name:
+            who = f"{len(more) + 1:,} runs of `{name}` wait" if more else f"`{name}` waits"
+        deadline = "with no deadline"
+        if first["deadline_in_s"] is not None:
+            deadline = f"and {'the first ' if more else ''}runs in {_about(first['deadline_in_s'])} at the latest"
+        yield Line(f"  {who} for {awaited}, {deadline}.", hang=4)
+    if hidden := len(jobs) - sum(len(each) for _, each in shown):
+        yield Line(f"  `spinwise status --json` lists the other {hidden:,}.", hang=4)
+    for command in dict.fromkeys(_release(each[0]) for _, each in shown):
+        yield Line(f"  To release a job now, wake its disks: {command}", hang=4)
+
+
+def _release(job: dict[str, Any]) -> str:
+    disks = job["disks"][:1] if job["any"] else job["disks"]
+    return " && ".join(f"sudo spinwise wake {disk['device']}" for disk in disks)
 
 
 def _table(disks: Sequence[Disk], dry_run: bool, columns: int) -> Iterator[Line]:

@@ -13,6 +13,7 @@ from spinwise.cli.options import Duration, all_option, dirs_options
 from spinwise.cli.quick import warn
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.learner.errors import BadInput
+from spinwise.learner.text import disk_name, duration, printable
 
 NOT_FOUND, CANNOT_RUN = 127, 126  # as from a shell
 
@@ -58,6 +59,8 @@ def command(devs: tuple[str, ...], program: list[str], every: bool, for_s: float
     if not hold.held:
         raise BadInput(f"nothing to hold: {'; '.join(faults)}")
     _warn_of(hold, faults)
+    names = ", ".join(disk_name(disk.label, disk.device) for disk in hold.disks()[0])
+    print(printable(f"Holding {names} for {duration(for_s)}. Ctrl-C ends the hold."), flush=True)
     hold.keep(for_s)
 
 
@@ -75,4 +78,4 @@ def run_holding(hold: Hold, faults: Sequence[str], program: Sequence[str], for_s
 
 def _warn_of(hold: Hold, faults: Sequence[str]) -> None:
     if faults:
-        warn(("" if hold.held else "nothing is held: ") + "; ".join(faults))
+        warn("; ".join(faults) if hold.held else f"nothing is held: {'; '.join(faults)}")

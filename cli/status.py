@@ -22,7 +22,8 @@ HOME, CLEAR_LINE, CLEAR_BELOW = "\x1b[H", "\x1b[K", "\x1b[J"
 def command(dev: str | None, as_json: bool, watch: bool, dirs: Dirs) -> None:
     """Show what each disk is doing, or all about one.
 
-    Anyone may run it, and it touches no disk. Only root and the group spinwise see which program woke a disk.
+    Anyone may run it, and it touches no disk. Only root and the group spinwise see which program woke a disk, and
+    the commands of the jobs that wait.
 
     \b
     Examples:

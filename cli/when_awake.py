@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 import click
 
 from spinwise.admin.jobs.holding import Hold
+from spinwise.admin.jobs.trigger import own_unit, started_by_hand
 from spinwise.admin.jobs.waiting import Wish, first_in_line, hold_when_awake
 from spinwise.cli.hold import JobCommand, run_holding
 from spinwise.cli.options import Duration, all_option, dirs_options
@@ -34,6 +35,12 @@ ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, 
     help="Exit with 0 at once if the same command of the same user waits already. For a job that cron starts again "
     "and again.",
 )
+@click.option(
+    "--unless-by-hand",
+    is_flag=True,
+    help="For a line in a systemd unit that has a timer: wait only in the runs that the timer starts, so that "
+    "`systemctl start` runs the unit at once.",
+)
 @dirs_options
 def command(
     devs: tuple[str, ...],
@@ -43,6 +50,7 @@ def command(
     any_disk: bool,
     next_use: bool,
     skip_if_waiting: bool,
+    unless_by_hand: bool,
     dirs: Dirs,
 ) -> None:
     """Run a command when something else has woken its disks.
@@ -50,6 +58,7 @@ def command(
     It waits until none of the disks is known to sleep, so the command also runs if the service does not, or dies. The
     disks are held while it runs. It takes the place of this process, as behind nice, so its environment, signals and
     exit status are its own. If the wait is ended, as by a shutdown, the command does not run, and this says so.
+    `spinwise status` lists the jobs that wait, and `spinwise wake DEV` releases them.
 
     \b
     Examples:
@@ -60,11 +69,13 @@ def command(
     if every == bool(devs) or not program:
         raise click.UsageError("Name the disks, or give --all, and put -- before the command.")
     hold = Hold(dirs, devs)
+    if unless_by_hand and (unit := own_unit()) and started_by_hand(unit):
+        run_holding(hold, hold.take(), program)
     line = first_in_line([*devs, "--", *program]) if skip_if_waiting else nullcontext(True)
     with _saying_if_ended(program[0]), line as first:
         if not first:
             return
-        faults = hold_when_awake(hold, Wish(any_disk, next_use), math.inf if at_most_s is None else at_most_s)
+        faults = hold_when_awake(hold, Wish(any_disk, next_use), math.inf if at_most_s is None else at_most_s, program)
     run_holding(hold, faults, program)
 
 

@@ -107,7 +107,7 @@ class Service:
     def status(self, private: bool) -> dict[str, Any]:
         """`private`: with programs' names."""
         disks = status.of_disks([managed.state for managed in self.roster.groups], self._now, private)
-        return {"service": self._own_status(), "disks": disks}
+        return {"service": self._own_status(), "disks": disks, "jobs_wait": bool(self._clients.jobs)}
 
     def _own_status(self) -> dict[str, Any]:
         absent = [name for name in self.roster.absent if name not in self._host.unresolved]
@@ -228,13 +228,13 @@ class Service:
             self._signals.add(Signal.RESCAN)  # tracing has failed
 
     def _obey(self, order: Order) -> None:
-        if self._exiting and not order.withdrawn and not order.verb.endswith("status"):
+        if self._exiting and not order.withdrawn and not order.verb.endswith(("status", "jobs")):
             self._clients.answer(order, "the service is ending")
         elif order.verb == "reload" and not order.withdrawn:
             self._reload()
             self._clients.answer(order, self._config_problem or None)
         else:
-            self._clients.take(order)
+            self._clients.take(order, self._now)
             self._review_s = -math.inf if order.verb == "hold" else self._review_s
 
     def _settle(self) -> None:

@@ -99,6 +99,10 @@ class Roster:
         self._attached: set[str] | None = None  # at the last update
         self._first_under: dict[str, str] = {}  # the identity that each kernel name meant when it was first seen
 
+    @property
+    def disks(self) -> list[Disk]:
+        return [disk for managed in self.groups for disk in managed.group.disks]
+
     def update(self, config: Config, power: Power, around: e.Surroundings, off_limits: set[str], reload: bool) -> None:
         """`off_limits`: the disks under the runtime directory. After a `reload`, kernel names mean what they do now."""
         if reload:

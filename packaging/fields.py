@@ -7,6 +7,15 @@ STATUS = {
     "absent": "Names from the settings or from --disk whose disk is not there.",
     "pid, not_tracing": "Its process, and why it cannot name the programs that wake a disk, or null.",
     "disks": "The disks that it manages, each with the fields below.",
+    "waiting": "The jobs that wait in when-awake, the oldest first.",
+}
+JOB = {
+    "disks": "The disks that it waits for, each with device, identity and label.",
+    "any, next_use": "Whether it has those flags.",
+    "waited_s": "How long it has waited.",
+    "deadline, deadline_in_s": "When it runs at the latest, as Unix time and in seconds from now, or null for never.",
+    "pid, unit, command": "Its process, its systemd unit or null, and the beginning of its command. All three are null "
+    "for anyone but root and the group spinwise.",
 }
 DISK = {
     "device, identity, model, group": "Which disk it is, and its array or null. The identity outlasts a reboot.",

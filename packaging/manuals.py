@@ -89,6 +89,7 @@ def reference() -> Iterator[str]:
     parts = (
         ("STATUS", "`spinwise status --json` prints an object with these fields.", fields.STATUS),
         ("", "Each of the disks has these.", fields.DISK),
+        ("", "Each job that waits has these.", fields.JOB),
         (
             "EVENTS",
             "`spinwise events --json` prints an object a line, with these fields. A hook, or what --run starts, gets "

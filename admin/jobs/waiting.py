@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import math
 import os
+import shlex
 import socket
 import struct
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -11,12 +13,15 @@ from typing import Any, NamedTuple
 
 from spinwise.admin.connection import LONGEST_ANSWER_S, give
 from spinwise.admin.jobs.holding import Hold, now_s, readable
+from spinwise.admin.jobs.trigger import own_unit
 from spinwise.daemon.host.dirs import PACKET_BYTES
 from spinwise.learner.errors import BadInput
+from spinwise.learner.text import printable
 
 CLOCK_LOOK_S = 60.0  # a wait's own clock stands still in suspend, and the deadline's does not
+SENT_CHARACTERS = 1000  # of the command, so that the order fits in a packet
 
-Disks = Mapping[str, Mapping[str, Any]]  # as the service tells them: each one's `state` and `uses`, by identity
+Disks = Mapping[str, Mapping[str, Any]]  # as the service tells them: each one's `asleep` and `uses`, by identity
 
 
 class Wish(NamedTuple):
@@ -29,19 +34,21 @@ class Wish(NamedTuple):
         def will_do(key: str) -> bool:
             if key not in first or key not in now:
                 return True
-            return now[key]["state"] != "standby" and not (self.next_use and now[key]["uses"] == first[key]["uses"])
+            unused = self.next_use and now[key]["uses"] == first[key]["uses"]
+            return not (now[key]["asleep"] or unused)
 
         return (any if self.any_disk else all)(map(will_do, keys))
 
 
-def hold_when_awake(hold: Hold, wish: Wish, at_most_s: float) -> list[str]:
+def hold_when_awake(hold: Hold, wish: Wish, at_most_s: float, command: Sequence[str]) -> list[str]:
     """Waits until the wish is met, and then takes the hold. Returns what stood in the way of either."""
     deadline_s, (disks, faults) = now_s() + at_most_s, hold.disks()
     keys = [disk.key for disk in disks]
     if not keys or (faults and wish.any_disk):  # one of them is not known to sleep
         return hold.take()
+    request = _request(keys, wish, at_most_s, command)
     try:
-        with give(hold.dirs.events, "watch", "", LONGEST_ANSWER_S) as connection:
+        with give(hold.dirs.events, "wait", "", LONGEST_ANSWER_S, **request) as connection:
             first = now = latest_news(connection, {}, LONGEST_ANSWER_S)
             while (left_s := deadline_s - now_s()) > 0:
                 if wish.is_met(keys, first, now):
@@ -51,12 +58,26 @@ def hold_when_awake(hold: Hold, wish: Wish, at_most_s: float) -> list[str]:
                     hold.release()  # a stop was under way
                 now = latest_news(connection, now, min(left_s, CLOCK_LOOK_S))
     except (BadInput, OSError) as error:
-        return hold.take() or [f"the wait was cut short: {error}"]
+        return [f"the command runs now, without waiting for its disk: {error}", *hold.take()]
     return hold.take()
 
 
+def _request(keys: Sequence[str], wish: Wish, at_most_s: float, command: Sequence[str]) -> dict[str, Any]:
+    """What the service needs to know of a job, for its news and for `status`."""
+    unit = own_unit()
+    return {
+        "disks": keys,
+        "any_disk": wish.any_disk,
+        "next_use": wish.next_use,
+        "at_most_s": None if at_most_s == math.inf else at_most_s,
+        "pid": os.getpid(),
+        "unit": unit and printable(unit.name),
+        "command": printable(shlex.join(command)[:SENT_CHARACTERS]),
+    }
+
+
 def latest_news(connection: socket.socket, known: Disks, within_s: float) -> Disks:
-    """On a connection that was given the order "watch"."""
+    """On a connection that was given the order "wait"."""
     while readable([connection.fileno()], within_s):
         if not (packet := connection.recv(PACKET_BYTES)):
             raise BadInput("the service has ended")

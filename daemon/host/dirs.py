@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 GROUP = "spinwise"  # beside root, its members read the log and control the disks
 PACKET_BYTES = 65536  # on the sockets
+MOST_WAITING_JOBS = 1024
 DEFAULT_CONFIG = Path("/etc/spinwise/spinwise.toml")
 DRY_RUN_VARIABLE = "SPINWISE_DRY_RUN"  # in the unit's environment
 HOOKS, MQTT_LOGIN = "hooks.d", "mqtt-login"  # beside the settings

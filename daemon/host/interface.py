@@ -1,7 +1,7 @@
 """All that the service needs of a machine. `linux` is the real one, and `simulated` runs in simulated time."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -74,6 +74,7 @@ class Order:
     answer: Callable[[bool, str], None]
     withdrawn: bool = False
     tell: Callable[[Mapping[str, Any]], None] = lambda event: None  # sends an event, and never blocks
+    details: Mapping[str, Any] = field(default_factory=dict)  # the whole packet, as the client sent it
 
 
 class Port(Protocol):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -14,8 +15,9 @@ import psutil
 import pytest
 from loop import SPINWISE, Rig, until
 
+from spinwise.admin.connection import give
 from spinwise.admin.status import read_status
-from spinwise.daemon.host.dirs import Dirs
+from spinwise.daemon.host.dirs import MOST_WAITING_JOBS, Dirs
 
 NEVER = ("--policy", "never")
 
@@ -154,6 +156,56 @@ def test_only_the_very_same_job_is_skipped_while_one_waits(shell):
     assert shell.run(*words, "photos").stdout == "photos\n"
 
 
+def test_status_lists_a_job_that_waits_and_its_printed_line_releases_it(shell):
+    device = shell.rig.device
+    shell.start()
+    shell.run("sleep", device)
+    job = shell.begin(
+        "when-awake",
+        "--at-latest",
+        "6h",
+        "--next-use",
+        device,
+        "--",
+        "echo",
+        "a secret",
+        b"\xff".decode(errors="surrogateescape"),
+    )
+    [entry] = until(lambda: json.loads(shell.run("status", "--json").stdout)["waiting"])
+    assert ([disk["device"] for disk in entry["disks"]], entry["pid"]) == ([device], job.pid)
+    assert entry["deadline"] == pytest.approx(time.time() + 6 * 3600, abs=120)
+    private, public = shell.run("status").stdout, shell.begin("status", nobody=True).communicate(timeout=60)[0]
+    assert "`echo 'a secret' '\\udcff'` waits" in private
+    assert f"A job waits for the next use of {device}, and runs in 6 h at the latest." in public
+    assert "secret" not in public + shell.begin("status", "--json", nobody=True).communicate(timeout=60)[0]
+    shell.run(*private.partition("sudo spinwise ")[2].splitlines()[0].split())
+    assert job.wait(30) == 0
+    assert json.loads(shell.run("status", "--json").stdout)["waiting"] == []
+
+
+def test_a_thousand_jobs_wait_and_the_one_past_the_limit_says_why_it_does_not(shell):
+    rig, (soft, hard) = shell.rig, resource.getrlimit(resource.RLIMIT_NOFILE)
+    rig.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))  # as systemd starts a service
+    shell.start()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    shell.run("sleep", rig.device)
+    request = {"disks": shell.disks("identity"), "any_disk": False, "next_use": False, "at_most_s": None, "unit": None}
+    commands = [os.urandom(150).hex() for _ in range(MOST_WAITING_JOBS - 1)]  # too much for a packet, even compressed
+    for pid, command in enumerate(commands):
+        rig.enter_context(give(rig.runtime / "events", "wait", **request, pid=pid, command=command))
+    last = shell.begin("when-awake", rig.device, "--", "echo", "ran")
+    until(lambda: len(json.loads(shell.run("status", "--json").stdout)["waiting"]) == MOST_WAITING_JOBS > 1000)
+    waiting = json.loads(shell.run("status", "--json").stdout)["waiting"]
+    assert [job["command"] for job in waiting] == [*commands, "echo ran"]
+    assert "lists the other 1,014." in shell.run("status").stdout
+    refused = shell.run("when-awake", rig.device, "--", "echo", "ran")
+    assert (refused.stdout, last.poll()) == ("ran\n", None)
+    assert "runs now, without waiting for its disk: 1,024 jobs are waiting already" in refused.stderr
+    rig.touch()
+    assert last.communicate(timeout=30) == ("ran\n", "")
+
+
 @pytest.mark.slow
 def test_a_frozen_service_holds_up_no_job_and_no_order(shell):
     service = shell.start()
@@ -172,7 +224,8 @@ def test_all_disks_at_once_and_for_a_time(shell):
     assert shell.run("sleep", "--all", status=2).stderr.count("held") == 2
     holder.kill()
     began_s = time.monotonic()
-    shell.run("hold", "--for", "1s", shell.rig.device)
+    said = shell.run("hold", "--for", "1s", shell.rig.device).stdout
+    assert said == f"Holding {shell.rig.device} for 1 s. Ctrl-C ends the hold.\n"
     assert time.monotonic() - began_s >= 1
     shell.run("sleep", "--all")
     assert (shell.disks("state"), len(shell.rig.stops_s())) == (["standby"] * 2, 2)

@@ -55,7 +55,7 @@ def disk(letter="a", **changes):
 
 
 def status(*disks, **changes):
-    whole = {"running": True, "dry_run": False, "problems": [], "left_alone": [], "absent": []}
+    whole = {"running": True, "dry_run": False, "problems": [], "left_alone": [], "absent": [], "waiting": []}
     return whole | {"disks": list(disks)} | changes
 
 

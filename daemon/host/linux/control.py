@@ -6,6 +6,7 @@ however its holder dies. Events or the status follow their order's answer, a pac
 
 import json
 import math
+import resource
 import select
 import socket
 import zlib
@@ -21,19 +22,29 @@ from spinwise.daemon.host.dirs import PACKET_BYTES, short_address
 from spinwise.daemon.host.interface import Order
 
 LONGEST_SILENCE_S = 2.0
+OWN_FILES = 1024  # what the service may need for its disks, its log and tracing
 
 
 @dataclass
 class _Client:
     connection: socket.socket
-    since_s: float
     order: Order | None = None
+
+
+def share_of_files(clients: int) -> float:
+    """Raises the limit on open files for this many clients, and returns the share of them that it then allows."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(clients + OWN_FILES, hard)), hard))
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return min(max(limit - OWN_FILES, limit // 2) / clients, 1.0)
 
 
 class Listener:
     def __init__(self, path: Path, poller: select.epoll, mode: int, verbs: Collection[str], most: int) -> None:
         self._path, self._poller, self._mode, self._verbs, self._most = path, poller, mode, verbs, most
-        self._clients: dict[int, _Client] = {}  # the oldest first
+        self._clients: dict[int, _Client] = {}
+        self._silent: dict[int, float] = {}  # the clients that have given no order yet, and since when. Oldest first
         self._socket = self._bind()
 
     def handle(self, fd: int, now_s: float) -> list[Order]:
@@ -51,6 +62,7 @@ class Listener:
             packet = b""
         if client.order is None and packet and (order := self._order_in(packet, client.connection)):
             client.order = order
+            del self._silent[fd]
             return [order]
         self._drop(fd)
         if client.order is None:
@@ -60,10 +72,10 @@ class Listener:
 
     @property
     def deadline_s(self) -> float:
-        return min((self._clients[fd].since_s + LONGEST_SILENCE_S for fd in self._silent(math.inf)), default=math.inf)
+        return min(self._silent.values(), default=math.inf) + LONGEST_SILENCE_S
 
     def drop_silent(self, now_s: float) -> None:
-        for fd in self._silent(now_s - LONGEST_SILENCE_S):
+        for fd in [fd for fd, since_s in self._silent.items() if since_s + LONGEST_SILENCE_S <= now_s]:
             self._drop(fd)
 
     def restore(self) -> None:
@@ -93,26 +105,28 @@ class Listener:
             connection, _ = self._socket.accept()
             connection.setblocking(False)
             if len(self._clients) >= self._most:
-                if not (silent := self._silent(math.inf)):
+                if not self._silent:
                     with connection:
-                        _answer(connection, False, f"the service has {self._most} clients already")
+                        _answer(
+                            connection, False, f"the service has {self._most:,} clients already, which is its limit"
+                        )
                     return
-                self._drop(silent[0])
-            self._clients[connection.fileno()] = _Client(connection, now_s)
+                self._drop(next(iter(self._silent)))
+            self._clients[connection.fileno()] = _Client(connection)
+            self._silent[connection.fileno()] = now_s
             self._poller.register(connection, select.EPOLLIN)
-
-    def _silent(self, since_s: float) -> list[int]:
-        return [fd for fd, client in self._clients.items() if client.order is None and client.since_s <= since_s]
 
     def _drop(self, fd: int) -> None:
         self._poller.unregister(fd)
+        self._silent.pop(fd, None)
         self._clients.pop(fd).connection.close()
 
     def _order_in(self, packet: bytes, connection: socket.socket) -> Order | None:
         with suppress(ValueError, RecursionError):
             match json.loads(packet):
-                case {"verb": str(verb), "disk": str(disk)} if verb in self._verbs:
-                    return Order(verb, disk, partial(_answer, connection), tell=partial(_send, connection))
+                case {"verb": str(verb), "disk": str(disk)} as details if verb in self._verbs:
+                    answer, tell = partial(_answer, connection), partial(_send, connection)
+                    return Order(verb, disk, answer, tell=tell, details=details)
         _answer(connection, False, "the service does not know that order: restart it after an upgrade")
         return None
 

@@ -18,11 +18,11 @@ import pyudev
 import sdnotify
 
 from spinwise.daemon.host import private
-from spinwise.daemon.host.dirs import Dirs
+from spinwise.daemon.host.dirs import MOST_WAITING_JOBS, Dirs
 from spinwise.daemon.host.interface import DiskInfo, Job, Order, Signal, Sockets
 from spinwise.daemon.host.linux import clock, discovery, flush, programs, topology
 from spinwise.daemon.host.linux.aliases import Aliases
-from spinwise.daemon.host.linux.control import Listener
+from spinwise.daemon.host.linux.control import Listener, share_of_files
 from spinwise.daemon.host.linux.port import SysfsPort
 from spinwise.daemon.host.linux.power import power_source
 from spinwise.daemon.protocols.messages import ProgramResult
@@ -30,6 +30,8 @@ from spinwise.learner.settings import Power
 from spinwise.learner.text import printable
 
 CHECK_EVERY_S = 2.0  # at most: where names lead, the mounts, and the runtime directory
+# Each job that has waited then holds its disks, with a connection for each disk.
+MOST_CONTROL_CLIENTS, MOST_PUBLIC_CLIENTS = 4 * MOST_WAITING_JOBS, MOST_WAITING_JOBS + 256
 MDSTAT = "/proc/mdstat"
 _LIBC, _IN_DELETE = ctypes.CDLL(None), 0x200
 _SIGNALS = {
@@ -84,8 +86,11 @@ class LinuxHost:
     def listen(self, dirs: Dirs, verbs: Collection[str], public_verbs: Collection[str]) -> None:
         """Once the runtime directory is known to be ours."""
         self._runtime_files = [dirs.control, dirs.events, dirs.status, dirs.spool]
-        self._listeners.append(Listener(dirs.control, self._poller, 0o660, verbs, most=512))
-        self._listeners.append(Listener(dirs.events, self._poller, 0o666, public_verbs, most=128))
+        share = share_of_files(MOST_CONTROL_CLIENTS + MOST_PUBLIC_CLIENTS)
+        self._listeners = [
+            Listener(dirs.control, self._poller, 0o660, verbs, int(MOST_CONTROL_CLIENTS * share)),
+            Listener(dirs.events, self._poller, 0o666, public_verbs, int(MOST_PUBLIC_CLIENTS * share)),
+        ]
         self._watch_for_removals()
 
     def alarm(self, fd: int, ring: Callable[[], None]) -> Callable[[], None]:

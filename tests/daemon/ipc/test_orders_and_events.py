@@ -13,10 +13,12 @@ from spinwise.learner.errors import BadInput
 ARRAY = frozenset({"md0"})
 
 
-def send(machine, verb, name=""):
+def send(machine, verb, name="", **details):
     """Unlike `machine.order`, no time passes."""
     answers, told = [], []
-    machine.host.news.append(Order(verb, name, lambda *answer: answers.append(answer), tell=told.append))
+    machine.host.news.append(
+        Order(verb, name, lambda *answer: answers.append(answer), tell=told.append, details=details)
+    )
     return answers, told
 
 
@@ -76,6 +78,39 @@ def test_the_status_shows_what_an_order_did_by_the_time_that_it_is_answered(mach
         machine.host.news.append(Order(verb, "/dev/sda", lambda *_: states.append(machine.status(disk)["state"])))
         machine.wait(30)
     assert states == ["standby", "spinning"]
+
+
+JOB = {"any_disk": False, "next_use": False, "at_most_s": 3600.0, "pid": 7, "unit": None, "command": "backup"}
+
+
+def test_a_job_waits_for_a_usb_disk_that_cannot_be_asked_and_that_we_have_stopped(machine):
+    disk = machine.disk(bus="usb", always_says_standby=True)
+    machine.start()
+    machine.use(disk, then=200)
+    assert (disk.spinning, machine.status(disk)["state"]) == (False, "unknown")
+    _, told = send(machine, "wait", disks=["serial-sda"], **JOB)
+    machine.wait(1800)
+    assert [news["disks"]["serial-sda"]["asleep"] for news in told] == [True]
+    machine.use(disk, then=10)
+    assert [news["disks"]["serial-sda"]["asleep"] for news in told] == [True, False]
+
+
+def test_a_job_hears_nothing_of_another_disk(machine):
+    awaited, busy = machine.disk("sda"), machine.disk("sdb")
+    machine.start()
+    machine.use(awaited, then=200)
+    _, told = send(machine, "wait", disks=["serial-sda"], **JOB)
+    for _ in range(3):
+        machine.use(busy, then=100)
+    assert len(told) == 1
+
+
+@pytest.mark.parametrize("fault", [{"disks": []}, {"disks": "sda"}, {"at_most_s": float("nan")}, {"command": ["a"]}])
+def test_a_job_that_makes_no_sense_is_refused(machine, fault):
+    machine.start()
+    answers, _ = send(machine, "wait", **{"disks": ["sda"]} | JOB | fault)
+    machine.wait(1)
+    assert [done for done, _ in answers] == [False]
 
 
 def test_a_hold_by_identity_is_not_taken_by_a_twin_with_that_serial_number(machine):
