@@ -149,6 +149,18 @@ class Guest:
         (asked := self.folder / f"{kind.serial}.forget").touch()
         wait_for(lambda: not asked.exists(), f"{kind.serial} to forget its settings")
 
+    def swap(self, dock, replug):
+        """The dock gets its next disk. With `replug` it leaves the bus meanwhile, as when it is switched off."""
+        port = self.run(f"grep -lx {dock.serial} /sys/bus/usb/devices/*/serial").removesuffix("/serial")
+        if replug:
+            self.run(f"echo 0 > {port}/authorized")
+            self.wait_until(f"test ! -e {dock.path}")
+        (asked := self.folder / f"{dock.serial}.swap").touch()
+        wait_for(lambda: not asked.exists(), f"{dock.serial} to get its next disk")
+        if replug:
+            self.run(f"echo 1 > {port}/authorized")
+            self.wait_for_disks([dock.path])
+
     def harm(self):
         """What the kernel has logged against sound disks since this was last asked."""
         lines = self.run("journalctl -q -o cat --cursor-file /root/harm.cursor _TRANSPORT=kernel").splitlines()

@@ -150,7 +150,7 @@ def _registers(kind, reply):
 
 def identity(spindle):
     kind, sector = spindle.kind, bytearray(512)
-    for word, length, text in ((10, 20, kind.serial), (23, 8, "1.0"), (27, 40, "Emulated Disk")):
+    for word, length, text in ((10, 20, spindle.serial), (23, 8, "1.0"), (27, 40, "Emulated Disk")):
         letters = text.ljust(length).encode()
         sector[2 * word : 2 * word + length : 2] = letters[1::2]
         sector[2 * word + 1 : 2 * word + length : 2] = letters[::2]
@@ -180,7 +180,7 @@ def identity(spindle):
 def _smart(spindle, features, address):
     attributes = (  # number, normalised value, threshold, raw value
         (4, max(1, 100 - 100 * spindle.starts // RATED_STARTS), 0, spindle.starts),
-        (5, 100, 10, 0),
+        (5, 100, 10, spindle.reallocated),
         (9, 95, 0, HOURS),
         (12, 100, 0, 120),
         (193, max(1, 100 - 100 * spindle.loads // RATED_LOADS), 0, spindle.loads),

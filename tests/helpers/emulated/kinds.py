@@ -17,6 +17,14 @@ DEFAULT_TIMERS_S = {"idle_a": 1, "idle_b": 120, "idle_c": 240, "standby_y": 600,
 APM_TIMERS_S = {"idle_b": (254, 5), "standby": (128, 10)}
 
 
+class Docked(NamedTuple):
+    """One of the disks that take turns in a dock."""
+
+    serial: str
+    starts: int
+    reallocated: int = 0
+
+
 class Kind(NamedTuple):
     serial: str
     link: str
@@ -41,6 +49,8 @@ class Kind(NamedTuple):
     fragile: bool = False  # its bridge hangs on a VPD page, or a request for more than 18 bytes of sense
     removable: bool = False  # its bridge claims a removable medium, so the kernel polls it every two seconds
     lost_stops: int = 0  # so many of the first end in a USB transport error
+    # A dock holds the first of these. It lacks the 12-byte pass-through, so udev knows only the dock's serial number.
+    takes_turns: tuple[Docked, ...] = ()
     usb_id: tuple[int, int] = (0x46F4, 0x0001)  # of a USB_IP bridge
     rpm: int = 7200
     form_factor: int = 2  # 3.5 inch in both SBC and ACS, and 3 is 2.5 inch
@@ -89,6 +99,7 @@ RESETS_ON_WAKING = Kind("RESETS", ISCSI, "ata", sense_on_waking=(0x06, 0x29, 0x0
 LOSES_A_STOP = Kind("LOSESASTOP", USB_IP, "ata", lost_stops=1)
 MUTE = Kind("MUTE", USB_STORAGE, "neither", mute=True)
 JMICRON = Kind("JMICRON", USB_IP, "jmicron", usb_id=(0x152D, 0x2338))
+DOCK = Kind("DOCK", USB_STORAGE, "ata", spin_up_s=3, takes_turns=(Docked("MONDAY", 300), Docked("FRIDAY", 2300, 8)))
 # The tests start the self-tests, with smartctl.
 SELF_TESTING = (Kind("TESTINGSATA", ISCSI, "ata"), Kind("TESTINGSAS", SAS_ADAPTER, "scsi"), JMICRON)
 WORN = (  # The first says that its timer for parking is off. The second states no hours to judge its parking by.

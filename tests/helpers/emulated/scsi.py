@@ -37,6 +37,8 @@ def _unknown(spindle, cdb, data):
 
 def _pass_through(spindle, cdb, data):
     speaks = spindle.kind.speaks
+    if spindle.kind.takes_turns and cdb[0] == 0xA1:
+        raise _refusal(sense.INVALID_OPERATION)
     if speaks == ("jmicron" if cdb[0] == ata.JMICRON else "ata"):
         return ata.jmicron(spindle, cdb) if speaks == "jmicron" else ata.pass_through(spindle, cdb)
     # The first is what Linux's uas driver says where it blocks these commands.
@@ -87,6 +89,9 @@ def _start_stop_unit(spindle, cdb, data):
 def _reach(spindle, cdb, name):
     """Gets the platters ready for a read or a write. Returns the bytes that it is about."""
     _test_unit_ready(spindle, cdb, b"")
+    if spindle.swap_untold:
+        spindle.swap_untold = False
+        raise _refusal(sense.MEDIUM_CHANGED)
     if spindle.start(name) and spindle.kind.sense_on_waking:
         spindle.note("failed request", name)
         raise _refusal(spindle.kind.sense_on_waking)

@@ -6,7 +6,7 @@ import threading
 import time
 from typing import NamedTuple
 
-from emulated.kinds import APM_TIMERS_S, SPEED_UP_S
+from emulated.kinds import APM_TIMERS_S, SPEED_UP_S, Docked
 
 # From the most power to the least. A request ends any but "stopped", which needs a start command.
 CONDITIONS = ("active", "idle_a", "idle_b", "idle_c", "standby_y", "standby", "stopped")
@@ -15,10 +15,10 @@ LOW_RPM, STILL = CONDITIONS[3:5], CONDITIONS[5:]
 
 class Event(NamedTuple):
     at_s: float  # the host's `time.time()`
-    # "command"; "park", "slow", "speed up", "stop" or "start"; "timers off" or "timers on"; or a mishap:
+    # "command"; "park", "slow", "speed up", "stop" or "start"; "timers off" or "timers on"; "insert"; or a mishap:
     # "ignored stop", "failed request", "aborted self-test", "lasting change", "hang" or "transport error".
     what: str
-    by: str  # the command's name, "timer", "apm" or "itself"
+    by: str  # the command's name, "timer", "apm", "itself" or "power"; or the serial number of the inserted disk
 
 
 class Spindle:
@@ -37,7 +37,10 @@ class Spindle:
         self.turning = True
         self.self_testing = False
         self.was_read = False
-        self.starts, self.loads = 300, kind.loads
+        first, *self._shelved = kind.takes_turns or [Docked(kind.serial, 300)]
+        self.serial, self.starts, self.reallocated = first
+        self.loads = kind.loads
+        self.swap_untold = False  # the next read or write learns that the dock holds another disk
         self.timers_s, self.saved_timers_s, self.timers_on = dict(kind.timers_s), dict(kind.timers_s), True
         self.conditions_enabled = kind.conditions and kind.conditions_enabled
         self.apm = kind.apm  # None: it is off
@@ -84,6 +87,14 @@ class Spindle:
         self._used_s = time.monotonic()
         return stood_still
 
+    def swap(self):
+        """The dock gets the disk that has been on the shelf longest, and starts it."""
+        self._shelved.append(Docked(self.serial, self.starts, self.reallocated))
+        self.serial, self.starts, self.reallocated = self._shelved.pop(0)
+        self.note("insert", self.serial)
+        self.turning, self.swap_untold = False, True
+        self.start("power")
+
     def let_timers_run(self, on, by):
         if on != self.timers_on:
             self.note("timers on" if on else "timers off", by)
@@ -101,6 +112,9 @@ class Spindle:
         now_s = time.monotonic()
         if (asked := self._record_path.with_suffix(".forget")).exists():
             self.timers_s, self.apm = dict(self.saved_timers_s), None if self.conditions_enabled else self.kind.apm
+            asked.unlink()
+        if (asked := self._record_path.with_suffix(".swap")).exists():
+            self.swap()
             asked.unlink()
         if not self.turning and self.kind.wakes_after_s and now_s > self._stopped_s + self.kind.wakes_after_s:
             self.start("itself")
