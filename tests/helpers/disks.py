@@ -27,3 +27,11 @@ def listen(machine, verb="events"):
     machine.host.news.append(Order(verb, "", lambda done, why: None, tell=told.append))
     machine.wait(0.1)
     return told
+
+
+def wait_as_a_job(machine, disk, **flags):
+    """Returns a list that gets all that the service tells a job in when-awake."""
+    told, job = [], {"any_disk": False, "next_use": False, "at_most_s": None, "pid": 1, "unit": None, "command": "true"}
+    details = job | flags | {"disks": [machine.status(disk)["identity"]]}
+    machine.host.news.append(Order("wait", "", lambda done, why: None, tell=told.append, details=details))
+    return told

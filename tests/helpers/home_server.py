@@ -144,7 +144,9 @@ class HomeServer:
             if wish.is_met(given["devs"], told[0], told[-1]):
                 self.host.at(self.host.time_s, end)
 
-        order = Order("watch", "", lambda done, why: None, tell=hear)
+        request = {"disks": list(given["devs"]), **wish._asdict(), "at_most_s": given["at_most_s"]}
+        request |= {"pid": 1, "unit": job.unit, "command": "true"}
+        order = Order("wait", "", lambda done, why: None, tell=hear, details=request)
         self._waits[order] = job
         self.host.news.append(order)
         self.host.at(self.host.time_s + given["at_most_s"], end)

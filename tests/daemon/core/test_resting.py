@@ -4,7 +4,7 @@ import itertools
 import random
 
 import pytest
-from disks import MUTE, SAS, UAS, listen
+from disks import MUTE, SAS, UAS, wait_as_a_job
 from machine import check_replay
 
 from spinwise.daemon.host.simulated.firmware import ata_cdb
@@ -94,13 +94,13 @@ def test_after_a_long_rest_a_waiting_job_is_told_within_two_seconds(either, rest
     either.host.longest_skip_s = 0
     either.start()
     either.use(disk, then=400)
-    told = listen(either, "watch")
+    told = wait_as_a_job(either, disk, next_use=True)
     either.wait(rest_s)
     before = told[-1]["disks"][disk.info.identity]
     either.host.at(either.now_s + 13, lambda: either.host.use(disk))
     either.wait(15)
     after = told[-1]["disks"][disk.info.identity]
-    assert (before["state"], after["state"], after["uses"] > before["uses"]) == ("standby", "spinning", True)
+    assert (before["asleep"], after["asleep"], after["uses"] > before["uses"]) == (True, False, True)
 
 
 @pytest.mark.parametrize("rest_s", [4000, 4007, 4019])
