@@ -75,5 +75,5 @@ def test_the_learner_has_no_clock_file_process_or_logger():
 def test_the_service_imports_only_what_it_needs():
     code = "import sys, spinwise.cli.main, spinwise.cli.run; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "spinwise.daemon.loop" in loaded
-    assert not loaded & {"rich", "matplotlib", "jinja2", "prometheus_client", "psutil", "spinwise.analysis"}
+    assert {"spinwise.daemon.loop", "psutil"} <= loaded
+    assert not loaded & {"rich", "matplotlib", "jinja2", "prometheus_client", "spinwise.analysis"}

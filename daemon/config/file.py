@@ -192,7 +192,7 @@ class EventsSection(Section):
 
 
 class Config(DiskSection):
-    trace: bool = Field(default=True, description="false does not record which programs wake the disks.")
+    trace: bool = Field(default=True, description="false leaves programs' names out of all that is recorded.")
     wake_at_once: int = Field(
         default=4, ge=1, le=1000, description="The most members of an array that spin up at the same time."
     )

@@ -1,7 +1,9 @@
-"""Who a traced thread is. A short-lived program may be gone by now, and then its name is all there is."""
+"""Finds the program and the unit of a traced thread. Of a program that has already ended, only the name is known."""
 
 import re
 from pathlib import Path
+
+import psutil
 
 from spinwise.daemon.host.linux.programs import is_ours
 from spinwise.daemon.host.linux.topology import attribute
@@ -9,6 +11,7 @@ from spinwise.daemon.tracing.tracer import OURSELVES, Who
 
 KERNEL = "kernel"
 LONGEST_UNIT = 120
+_KTHREADD = 2  # the parent of every kernel thread
 
 # Kernel threads that carry other programs' I/O: writeback, journals, LUKS, md and ZFS.
 _CARRIERS = re.compile(
@@ -18,24 +21,26 @@ _CONTAINER = re.compile(r"/(docker|libpod)[-/]([0-9a-f]{64})|/lxc(?:\.payload[./
 
 
 def identify(proc: Path, thread_id: int, traced_name: str | None) -> Who | None:
-    """None for a carrier, and for a program whose name is lost."""
+    """Returns None for a kernel thread that carries other programs' I/O, and for a program whose name is lost."""
     if is_ours(thread_id):
         return OURSELVES
     folder = proc / str(thread_id)
-    name, cgroups = _name(folder), attribute(folder / "cgroup")
-    family = re.search(r"^Tgid:\s*(\d+).*^PPid:\s*(\d+)", attribute(folder / "status"), re.M | re.S)
-    if name and family and "2" in family.groups():  # kthreadd
-        return None if _CARRIERS.match(name) else Who(name, KERNEL)
-    if name and family and cgroups == attribute(proc / "self/cgroup"):
-        return OURSELVES
-    if name and family and traced_name in (None, name):
-        # A thread may have a name of its own, such as Firefox's "Cache2 I/O".
-        return Who(_name(proc / family[1]) or name, unit_of(cgroups))
-    return None if not traced_name or _CARRIERS.match(traced_name) else Who(traced_name)
+    name, cgroups, parent = _name(folder), attribute(folder / "cgroup"), _parent_of(thread_id)
+    if name and parent is not None:
+        if _KTHREADD in (thread_id, parent):
+            return None if _CARRIERS.match(name) else Who(name, KERNEL)
+        if cgroups == attribute(proc / "self/cgroup"):
+            return OURSELVES
+        if traced_name in (None, name):
+            return Who(_name_of_process(proc, folder) or name, unit_of(cgroups))
+    # The thread has ended, or its number now belongs to another program.
+    if not traced_name or _CARRIERS.match(traced_name):
+        return None
+    return Who(traced_name)
 
 
 def describe(proc: Path, pid: int) -> Who:
-    """With no name if it has ended."""
+    """The program and the unit of a process. Both are empty if the process has ended."""
     return Who(_name(proc / str(pid)), unit_of(attribute(proc / f"{pid}/cgroup")))
 
 
@@ -43,7 +48,21 @@ def text(name: bytes) -> str:
     return name.decode(errors="backslashreplace")
 
 
+def _parent_of(thread_id: int) -> int | None:
+    try:
+        return psutil.Process(thread_id).ppid()
+    except (psutil.Error, OSError):
+        return None
+
+
+def _name_of_process(proc: Path, thread: Path) -> str:
+    """A thread may have a name of its own, such as Firefox's "Cache2 I/O". psutil cannot find a thread's process."""
+    found = re.search(r"^Tgid:\s*(\d+)", attribute(thread / "status"), re.M)
+    return _name(proc / found[1]) if found else ""
+
+
 def _name(folder: Path) -> str:
+    """psutil would complete a long name from the command line, and reading that can page it in from a sleeping disk."""
     try:
         return text((folder / "comm").read_bytes().removesuffix(b"\n"))
     except OSError:
@@ -51,7 +70,7 @@ def _name(folder: Path) -> str:
 
 
 def unit_of(cgroups: str) -> str:
-    """The innermost, so that a user's own service is not put down to user@1000.service.
+    """The innermost unit of a cgroup, so that a user's own service is not put down to user@1000.service.
 
     A container's units are not this machine's, so the container stands for them, whichever driver made its cgroup.
     """

@@ -1,47 +1,95 @@
-"""Keeps a tracer on the managed disks while that is cheap, and says which group each sighting concerns."""
+"""Keeps a tracer on the managed disks while that is cheap, and says which group each sighting concerns.
+
+Tracing a busy disk would cost much and tell nothing new, so only the first events of each burst are traced. Commands
+are always traced. Requests to the disks are counted apart from the events *above* them, which are writes to a page
+cache and requests to a LUKS, LVM or md device. A flood above must not hide the request that ends an idle period.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from spinwise.daemon.tracing.tracer import Layers, Sighting, Tracer
+from spinwise.daemon.tracing.tracer import NAMELESS, OURSELVES, Layers, Sighting, Tracer
 
-HEAVY_EVENTS = 128  # after this many the rest of a burst is not traced
-IDLE_WINDOW_S = 5.0  # while only a disk's cache is busy, they are counted afresh this often
+HEAVY_EVENTS = 128  # after this many events the rest of a burst is not traced
+IDLE_WINDOW_S = 5.0  # a flood above an idle disk is left untraced for this long, and then sampled again
 
 G = TypeVar("G", bound=Hashable)
 
 
 @dataclass
 class Watch:
-    """What has been seen of one group since its last burst."""
+    """How many events of one group have been traced since its last burst."""
 
     layers: dict[str, Layers]  # by device
     on_disks: int = 0
     above: int = 0
-    above_from_s: float = -math.inf
+    above_muted_s: float | None = None  # when a flood above the disks was switched off
+
+    @property
+    def traces_disks(self) -> bool:
+        return self.on_disks < HEAVY_EVENTS
+
+    @property
+    def traces_above(self) -> bool:
+        return self.traces_disks and self.above < HEAVY_EVENTS
+
+    def count(self, on_disk: bool) -> bool:
+        """Counts an event. Returns False for one that is over the limit, and is to be dropped."""
+        if on_disk and self.traces_disks:
+            self.on_disks += 1
+        elif not on_disk and self.traces_above:
+            self.above += 1
+        else:
+            return False
+        return True
+
+    def unmute_if_due(self, now_s: float) -> float:
+        """Lets a flood above idle disks be sampled again after a while. Returns when that is next due."""
+        if self.traces_above or not self.traces_disks:
+            return math.inf
+        if self.above_muted_s is None:
+            self.above_muted_s = now_s
+        if now_s < self.above_muted_s + IDLE_WINDOW_S:
+            return self.above_muted_s + IDLE_WINDOW_S
+        self.above, self.above_muted_s = 0, None
+        return math.inf
+
+
+class Filters(NamedTuple):
+    """The arguments of `Tracer.watch`."""
+
+    devices: set[str]
+    caches: set[str]
+    commanded: set[str]
 
 
 class TraceReader(Generic[G]):
     def __init__(self, tracer: Tracer | None) -> None:
-        self._tracer, self._allowed = tracer, True
+        self._tracer = tracer
+        self._names_allowed = True
         self._watches: dict[G, Watch] = {}
-        self._by_key: dict[str, dict[G, str | None]] = {}  # with the device, if the key is one of the disks themselves
-        self._told: object = None  # what the tracer watches
-        self._retuning = self._has_rung = False
-        self.stale = False  # it may have to watch something else
+        # The groups that each of the tracer's keys concerns. If the key is a disk itself, its device is given too.
+        self._by_key: dict[str, dict[G, str | None]] = {}
+        self._filters: Filters | None = None  # what the tracer was last told to watch
+        self._retuning = False  # a job is changing the filters
+        self._has_rung = False  # the tracer has ended the loop's wait at least once
         self._unmute_s = math.inf
+        self.stale = False  # the filters may have to change
 
     def deadline_s(self, now_s: float) -> float:
-        """A tracer that has had much to tell does not ring again until it is read."""
-        return min(self._unmute_s, now_s + 1.0) if self._tracer and self._tracer.ready else self._unmute_s
+        """After many events the tracer stops ending the loop's wait, so it must be read again within a second."""
+        if self._tracer and self._tracer.ready:
+            return min(self._unmute_s, now_s + 1.0)
+        return self._unmute_s
 
     @property
     def problem(self) -> str | None:
-        if not self._allowed:
+        """Why no program's name is being recorded."""
+        if not self._names_allowed:
             return "the configuration says trace = false"
         if self._tracer is None:
             return "the service was not started by its systemd unit, which sets tracing up"
@@ -50,25 +98,33 @@ class TraceReader(Generic[G]):
     @property
     def rings(self) -> bool:
         """Whether a request ends the loop's wait. On some kernels the tracer's pipe never does."""
-        return self._has_rung and not self.problem
+        return self._has_rung and self._works
 
     @property
     def sees_commands(self) -> bool:
-        return self._tracer is not None and not self.problem and self._tracer.sees_commands
+        return self._tracer is not None and self._works and self._tracer.sees_commands
 
     @property
     def writeback_s(self) -> float:
         return self._tracer.writeback_s if self._tracer else 0.0
 
-    def allow(self, allowed: bool) -> None:
-        self._allowed = allowed
+    @property
+    def _works(self) -> bool:
+        return self._tracer is not None and not self._tracer.problem
+
+    def allow(self, names: bool) -> None:
+        """The setting `trace`. Without names the service still sees every request and command."""
+        self._names_allowed = names
 
     def place(self, groups: Mapping[G, Sequence[str]]) -> None:
-        """Each with its devices."""
+        """Sets the groups to trace, each with its devices."""
         if (tracer := self._tracer) is None:
             return
+        self._watches = {}
+        if self._works:
+            for group, devices in groups.items():
+                self._watches[group] = Watch({device: tracer.layers(device) for device in devices})
         by_key: defaultdict[str, dict[G, str | None]] = defaultdict(dict)
-        self._watches = {g: Watch({d: tracer.layers(d) for d in groups[g]}) for g in (() if self.problem else groups)}
         for group, watch in self._watches.items():
             for device, layers in watch.layers.items():
                 for key in (*layers.tops, *layers.caches, layers.disk):
@@ -76,53 +132,59 @@ class TraceReader(Generic[G]):
         self._by_key, self.stale = dict(by_key), True
 
     def begin_again(self, group: G, now_s: float) -> None:
+        """The group's burst has ended, so its next events are traced."""
         if watch := self._watches.get(group):
-            self.stale |= max(watch.on_disks, watch.above) >= HEAVY_EVENTS
-            watch.on_disks, watch.above, watch.above_from_s = 0, 0, now_s
+            if not watch.traces_above:
+                self.stale = True
+            self._watches[group] = Watch(watch.layers)
 
-    def read(self, stirred: bool, offset_s: float) -> Iterator[tuple[G, Sighting, str | None]]:
-        """`stirred`: a counter has moved, so there may be more than the pipe has said."""
-        if (tracer := self._tracer) is None or not (
-            tracer.ready or (self._watches and (stirred or not self._has_rung))
-        ):
+    def read(self, counters_moved: bool, offset_s: float) -> Iterator[tuple[G, Sighting, str | None]]:
+        """Yields each new sighting with its group, and with its device if it was seen on a disk and not above one."""
+        if (tracer := self._tracer) is None:
+            return
+        # The pipe may hold events that it has not announced, above all on a kernel where it never announces any.
+        may_hold_more = self._watches and (counters_moved or not self._has_rung)
+        if not (tracer.ready or may_hold_more):
             return
         self._has_rung |= tracer.ready
         for sighting in tracer.read():
             sighting = sighting._replace(at_s=sighting.at_s + offset_s)
-            for group, device in self._by_key.get(sighting.device, {}).items():
-                watch, device = self._watches[group], None if sighting.kind == "dirty" else device
+            if not self._names_allowed and sighting.who not in (None, OURSELVES):
+                sighting = sighting._replace(who=NAMELESS)
+            for group, disk in self._by_key.get(sighting.device, {}).items():
+                watch = self._watches[group]
+                device = None if sighting.kind == "dirty" else disk  # a disk's own page cache has the disk's key
                 if sighting.kind != "command":
-                    # A flood in the cache must not hide the request that ends the idle period.
-                    if max(watch.on_disks, 0 if device else watch.above) >= HEAVY_EVENTS:
+                    if not watch.count(on_disk=device is not None):
                         continue
-                    watch.on_disks, watch.above = watch.on_disks + bool(device), watch.above + (not device)
-                    self.stale |= max(watch.on_disks, watch.above) >= HEAVY_EVENTS
+                    if not watch.traces_above:
+                        self.stale = True
                 yield group, sighting, device
 
     def retune(self, now_s: float) -> Callable[[], None] | None:
-        """The work that has the tracer watch what it now should, which blocks."""
-        devices, caches, commanded = set[str](), set[str](), set[str]()
-        self._unmute_s = math.inf
-        for watch in self._watches.values():
-            if watch.above >= HEAVY_EVENTS > watch.on_disks:
-                if watch.above == HEAVY_EVENTS:
-                    watch.above, watch.above_from_s = HEAVY_EVENTS + 1, now_s
-                if now_s >= watch.above_from_s + IDLE_WINDOW_S:
-                    watch.above = 0
-                else:
-                    self._unmute_s = min(self._unmute_s, watch.above_from_s + IDLE_WINDOW_S)
-            for layers in watch.layers.values():
-                commanded.add(layers.disk)
-                devices |= {layers.disk} if watch.on_disks < HEAVY_EVENTS else set()
-                if max(watch.on_disks, watch.above) < HEAVY_EVENTS:
-                    devices, caches = devices | layers.tops, caches | layers.caches
+        """Returns the blocking work that brings the tracer's filters up to date, or None if there is none to do now."""
+        self._unmute_s = min((watch.unmute_if_due(now_s) for watch in self._watches.values()), default=math.inf)
         self.stale = self._retuning or self._unmute_s < math.inf
-        if self._tracer is None or self._retuning or self._tracer.problem or self._told == (devices, caches, commanded):
+        if self._tracer is None or not self._works or self._retuning:
             return None
-        self._told, self._retuning = (devices, caches, commanded), True
-        return partial(self._tracer.watch, devices, caches, commanded)
+        if (filters := self._wanted_filters()) == self._filters:
+            return None
+        self._filters, self._retuning = filters, True
+        return partial(self._tracer.watch, *filters)
 
     def retuned(self) -> bool:
-        """Returns whether that has failed."""
+        """The work of `retune` has ended. Returns True if it failed, which ends all tracing."""
         self._retuning = False
-        return self._tracer is not None and bool(self._tracer.problem)
+        return not self._works
+
+    def _wanted_filters(self) -> Filters:
+        filters = Filters(set(), set(), set())
+        for watch in self._watches.values():
+            for layers in watch.layers.values():
+                filters.commanded.add(layers.disk)
+                if watch.traces_disks:
+                    filters.devices.add(layers.disk)
+                if watch.traces_above:
+                    filters.devices.update(layers.tops)
+                    filters.caches.update(layers.caches)
+        return filters

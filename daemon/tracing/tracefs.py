@@ -16,6 +16,7 @@ from typing import TypeVar
 from spinwise.daemon.host.linux import helper
 from spinwise.daemon.host.linux.mounts import own_mounts
 from spinwise.daemon.host.linux.topology import BLOCK, BTRFS, NUMBERS, attribute, stack_above
+from spinwise.daemon.protocols import scsi
 from spinwise.daemon.tracing import processes
 from spinwise.daemon.tracing.tracer import OURSELVES, WATCHER, Layers, Read, Sighting, Who
 
@@ -25,10 +26,11 @@ Value = TypeVar("Value")
 # Calls back once when a descriptor is readable, and returns what to call to be told again.
 Alarm = Callable[[int, Callable[[], None]], Callable[[], None]]
 
-PROMPT_READS_A_SECOND = 8  # to find a program while it still runs. Further ones wait for the service's next poll.
-MOST_READS = 64  # at one time, of a page each
+PROMPT_READS_A_SECOND = 8  # a prompt read finds a program while it still runs. Further events wait for a poll
+MOST_READS = 64  # from one pipe at one time. Each read gives a page
 MOST_KEPT = 256  # of the exits, the requests to mergerfs and the commands under way
-# Linux 6.12 numbers a request to mergerfs only after tracing it, so one is taken to last until the pool next answers.
+# Linux 6.12 numbers a FUSE request only after tracing it, so a request cannot be matched with its answer. A request to
+# mergerfs is therefore taken to last until the pool next answers, within these limits.
 SHORTEST_REQUEST_S, LONGEST_REQUEST_S = 1.0, 60.0
 _MINOR_BITS = 20
 # SCSI's reads, writes, cache flushes and discards, and what manages a zoned disk's zones.
@@ -57,11 +59,11 @@ class Tracefs:
         self.problem, self.ready = "", False
         self.sees_commands = os.access(self._commands / "events/scsi/scsi_dispatch_cmd_done/enable", os.W_OK)
         self._filters: dict[Path, str] = {}
-        self._disks: dict[tuple[bytes, ...], str] = {}  # their keys, by SCSI address
-        self._under_way: dict[tuple[str, bytes], Who | None] = {}
-        self._second, self._reads = 0, 0
+        self._disks: dict[tuple[bytes, ...], str] = {}  # the disks' keys, by SCSI address
+        self._under_way: dict[tuple[str, bytes], Who | None] = {}  # the sender of each command that has not ended
+        self._second, self._reads = 0, 0  # the current second, and the reads made in it
         ages = (attribute(proc / f"sys/vm/dirty_{key}_centisecs") for key in ("expire", "writeback"))
-        # The data, then the journal's record of where it went, then the blocks that the journal stood for.
+        # Write-back takes three rounds: the data, then the journal's record of it, and then the metadata itself.
         self.writeback_s = 3 * max(sum(int(age or 0) for age in ages) / 100, 35.0)
         try:
             self._pipes = [_pipe_of(folder) for folder in (self._requests, self._commands)]
@@ -86,13 +88,17 @@ class Tracefs:
     def read(self) -> list[Sighting]:
         requests, commands = map(_drained, self._pipes)
         second = int(time.monotonic())
-        self._second, self._reads = second, self._reads + 1 if second == self._second else 1
-        if max(len(requests), len(commands)) < MOST_READS and self._reads < PROMPT_READS_A_SECOND:
+        if second != self._second:
+            self._second, self._reads = second, 0
+        self._reads += 1
+        emptied = max(len(requests), len(commands)) < MOST_READS
+        if emptied and self._reads < PROMPT_READS_A_SECOND:
             self.ready = False
             for rearm in self._rearms:
                 rearm()
         self._senders.identify.cache_clear()
-        seen = list(self._sightings(b"".join((*commands, *requests))))  # commands first: their senders end soonest
+        # Commands come first, because their senders end soonest.
+        seen = list(self._sightings(b"".join((*commands, *requests))))
         if _LOST.search(b"".join(commands)):
             now_s = time.clock_gettime(time.CLOCK_BOOTTIME)
             seen += [Sighting(now_s, disk, "command", None) for disk in self._disks.values()]
@@ -104,17 +110,15 @@ class Tracefs:
         on_device = "||".join(f"dev=={int(major) << _MINOR_BITS | int(minor)}" for major, minor in numbers)
         in_cache = "||".join(f'name=="{name}"' for name in sorted(caches) if name)
         events = self._requests / "events"
-        # Linux 5.16 renamed it.
-        folio = "folio" if (events / "writeback/writeback_dirty_folio").exists() else "page"
         wanted = {
             events / "block/block_bio_queue": on_device,
             events / "writeback/writeback_dirty_inode": in_cache,
-            events / f"writeback/writeback_dirty_{folio}": in_cache,
+            events / "writeback/writeback_dirty_folio": in_cache,
         }
         if self.sees_commands:
             found = ((key, path) for key in sorted(commanded) for path in (NUMBERS / key).glob("device/scsi_disk/*"))
             self._disks = {tuple(path.name.encode().split(b":")): key for key, path in found}
-            # Not the whole address, since a filter must fit in a page.
+            # The filter leaves out the channel and the LUN, since it must fit in a page.
             to_disk = "||".join(f"host_no=={int(host)}&&id=={int(target)}" for host, _, target, _ in self._disks)
             no_data = "&&".join(f"opcode!={opcode}" for opcode in _DATA_OPCODES)
             for end in ("start", "done"):
@@ -141,7 +145,7 @@ class Tracefs:
                 yield _request_in(found, self._senders.behind(found))
             elif disk := self._disks.get(tuple(re.findall(rb"\d+", found["address"] or b""))):
                 cdb = bytes.fromhex(found["cdb"].decode())
-                if found["result"]:  # it ends in an interrupt, under any task's name
+                if found["result"]:  # a command ends in an interrupt, under any task's name
                     who = self._under_way.pop((disk, cdb), None)
                     yield Sighting(at_s, disk, "command", who, cdb, _succeeded(cdb, found["result"]))
                 else:
@@ -152,7 +156,8 @@ class Tracefs:
 class SenderLookup:
     """Finds the program behind a record, with the help of a third instance.
 
-    That holds the latest exits and FUSE requests of the whole machine. Nothing waits for it, so it costs no wake-up.
+    That instance holds the latest exits and FUSE requests of the whole machine. The service never waits for it, so it
+    costs no wake-up.
     """
 
     def __init__(self, instance: Path, proc: Path) -> None:
@@ -168,6 +173,7 @@ class SenderLookup:
             (self._instance / "tracing_on").write_text(str(int(on)))
 
     def behind(self, record: re.Match[bytes]) -> Who | None:
+        """The record's sender. For mergerfs, that is the program which was asking the pool at the time."""
         who, at_s = self._sender(record), float(record["at"])
         if who is None or who.program != "mergerfs":
             return who
@@ -175,7 +181,8 @@ class SenderLookup:
         # `why --watch` opens every file that another program has opened.
         others = filter(None, map(self._sender, list(asking)))
         callers = {one for one in others if one.program not in (who.program, OURSELVES.program)}
-        return callers.pop() if len(callers) == 1 else who  # of several, any may have wanted another disk
+        # If several programs were asking, any of them may have wanted another disk of the pool.
+        return callers.pop() if len(callers) == 1 else who
 
     def _sender(self, record: re.Match[bytes]) -> Who | None:
         name = record["name"] or record["task"].lstrip(b" ")
@@ -183,27 +190,28 @@ class SenderLookup:
 
     def _identify(self, thread_id: int, name: str | None) -> Who | None:
         who = processes.identify(self._proc, thread_id, name)
-        if who and who.program == helper.NAME and who.unit in ("", f"{helper.NAME}.service"):
-            return OURSELVES
-        if who and who.program == WATCHER:
+        if who is None or who.program == WATCHER:
             return None
-        if who and (not who.unit or who.program == "mergerfs"):
+        if who.program == helper.NAME and who.unit in ("", f"{helper.NAME}.service"):
+            return OURSELVES
+        if not who.unit or who.program == "mergerfs":
             self._catch_up()
-        return who._replace(unit=self._last_unit(thread_id)) if who and not who.unit else who
+        return who if who.unit else who._replace(unit=self._last_unit(thread_id))
 
     def _last_unit(self, process: int) -> str:
-        """Of a process that has ended: the one that it left empty, or else its parent's."""
+        """The unit of a process that has ended: the unit that it left empty, or else its parent's unit."""
         for _ in range(8):
             if emptied := self._exits.get((process, True)):
                 return processes.unit_of(f"0::{processes.text(emptied['cgroup'])}")
             if not (ended := self._exits.get((process, False))):
                 break
             parent = processes.identify(self._proc, process := int(ended["parent"]), None)
-            if parent and parent.unit != "init.scope":  # systemd's, which starts every unit and takes in orphans
+            if parent and parent.unit != "init.scope":  # systemd starts every unit and adopts every orphan
                 return parent.unit
         return ""
 
     def _catch_up(self) -> None:
+        """Reads the exits and the FUSE requests that the third instance has gathered."""
         records = list(_RECORD.finditer(b"".join(_drained(self._pipe)))) if self._pipe is not None else []
         mounts = own_mounts() if any(found["fuse"] for found in records) else []
         pools = {mount.number.removeprefix("0:").encode() for mount in mounts if mount.kind == "fuse.mergerfs"}
@@ -229,16 +237,20 @@ def _request_in(record: re.Match[bytes], who: Who | None) -> Sighting:
 
 
 def _succeeded(cdb: bytes, result: bytes) -> bool:
-    """ATA pass-through can ask for the disk's registers, which come back as an error that is none."""
+    """ATA pass-through can ask for the disk's registers. They come back as CHECK CONDITION even after a success."""
     if b"host=DID_OK" not in result:
         return False
     if b"status=SAM_STAT_CHECK_CONDITION" not in result:
         return b"status=SAM_STAT_GOOD" in result
-    key = re.search(rb"sense=\(key=(\w+)", result)  # Linux 6.1 does not show it
-    return int(key[1], 16) <= 1 if key else cdb[0] in (0x85, 0xA1) and bool(cdb[2] & 0x20)
+    key = re.search(rb"sense=\(key=(\w+)", result)  # Linux 6.1 does not show the sense key
+    if key:
+        return int(key[1], 16) <= scsi.RECOVERED
+    asked_for_registers = cdb[0] in (0x85, 0xA1) and bool(cdb[2] & 0x20)
+    return asked_for_registers
 
 
 def _keep(latest: dict[Key, Value], key: Key, value: Value) -> None:
+    """Stores a value, and forgets the oldest one if there are too many."""
     latest.pop(key, None)
     latest[key] = value
     if len(latest) > MOST_KEPT:
@@ -251,7 +263,7 @@ def _pipe_of(instance: Path) -> int:
 
 def _drained(pipe: int) -> list[bytes]:
     pages: list[bytes] = []
-    with suppress(OSError):  # it is empty
+    with suppress(OSError):  # the pipe is empty
         while len(pages) < MOST_READS and (page := os.read(pipe, 1 << 16)):
             pages.append(page)
     return pages

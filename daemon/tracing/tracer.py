@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
+from spinwise.learner.records import UNKNOWN
+
 
 class Who(NamedTuple):
     program: str
@@ -11,6 +13,7 @@ class Who(NamedTuple):
 
 WATCHER = "spinwise-watch"  # the name of `why --watch` in a trace
 OURSELVES = Who("spinwise", "spinwise.service")
+NAMELESS = Who(UNKNOWN)  # stands for every other program while the settings say `trace = false`
 
 
 class Read(NamedTuple):
@@ -23,13 +26,16 @@ class Read(NamedTuple):
 
 
 class Sighting(NamedTuple):
+    """One traced event."""
+
     at_s: float  # since boot
     device: str  # a key from `Layers`
     kind: str  # "read", "write", "command", or "dirty" for a write that has only reached the cache
-    who: Who | None  # None: a kernel thread that carries other programs' I/O, or a program whose name is lost
-    # A command is seen when it is sent, with `ok` None, and again when it ends. An empty `cdb` stands for lost ones.
+    who: Who | None  # None for a kernel thread that carries other programs' I/O, or a program whose name is lost
+    # A command is seen twice: when it is sent, with `ok` None, and when it ends. A sighting with an empty `cdb` says
+    # that the kernel has dropped some commands from the trace.
     cdb: bytes = b""
-    ok: bool | None = None  # False: it is known to have failed
+    ok: bool | None = None  # False if the command is known to have failed
     read: Read | None = None
 
 
@@ -37,12 +43,12 @@ class Layers(NamedTuple):
     """The keys under which one disk's use is reported."""
 
     disk: str
-    tops: frozenset[str] = frozenset()  # the LUKS, LVM and md devices that programs use in its place
-    caches: frozenset[str] = frozenset()  # the page caches that are written back to it
+    tops: frozenset[str] = frozenset()  # the LUKS, LVM and md devices that programs use in place of the disk
+    caches: frozenset[str] = frozenset()  # the page caches that are written back to the disk
 
 
 class Tracer(Protocol):
-    problem: str  # why it cannot trace
+    problem: str  # why the tracer cannot trace, or ""
     sees_commands: bool
     ready: bool  # whether `read` may have anything
     writeback_s: float  # how long the kernel may go on writing after a program has
@@ -51,4 +57,7 @@ class Tracer(Protocol):
     def read(self) -> Sequence[Sighting]: ...
 
     def watch(self, devices: Collection[str], caches: Collection[str], commanded: Collection[str] = ()) -> None:
-        """From now on, requests to `devices`, writes to `caches` and commands to `commanded`, and no others. Blocks."""
+        """From now on, traces only requests to `devices`, writes to `caches` and commands to `commanded`.
+
+        This blocks.
+        """

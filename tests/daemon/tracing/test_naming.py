@@ -3,12 +3,15 @@
 import json
 
 import pytest
+from disks import UAS
 from machine import check_replay
 
 from spinwise.analysis.blame.ranking import rank
 from spinwise.analysis.report.findings import Findings
 from spinwise.analysis.report.page import Page
+from spinwise.daemon.host.simulated.firmware import ata_cdb
 from spinwise.daemon.log.tally import MOST_PROGRAMS
+from spinwise.daemon.protocols import scsi
 from spinwise.daemon.tracing.simulated import SimulatedTracer
 from spinwise.daemon.tracing.suspects import MOST_CAUSES
 from spinwise.daemon.tracing.tracer import OURSELVES, Who
@@ -162,12 +165,33 @@ def test_rows_and_metrics_stay_bounded_however_many_programs_there_are(scene):
     assert (len(scene.wakes()), scene.wakes()["other"]) == (MOST_PROGRAMS + 1, 5)
 
 
-def test_trace_false_ends_tracing_and_why_says_so(scene):
-    scene.machine.reload(trace=False)
-    scene.touch(BACKUP)
-    assert scene.causes() == ()
-    assert not scene.tracer.devices
-    assert "trace = false" in scene.machine.status()["not_tracing"]
+def test_with_trace_false_no_name_is_kept_anywhere_and_why_says_so(scene):
+    machine, secret = scene.machine, Who("secret", "secret.service")
+    machine.reload(trace=False)
+    scene.tracer.tell("/dev/sda", "command", secret, ata_cdb(0xB0, 0xD0))
+    scene.tracer.tell("/dev/sda", "command", secret, ata_cdb(0xB0, 0xD0), ok=True)
+    machine.wait(5)
+    scene.tell(secret, "dirty", then=30)
+    scene.touch(KERNEL, "write", then=4000)
+    scene.touch(secret, then=4000)
+    assert "trace = false" in machine.status()["not_tracing"]
+    assert "secret" not in json.dumps(machine.service.status(private=True))
+    machine.stop()
+    files = [path for folder in machine.dirs for path in folder.rglob("*") if path.is_file()]
+    assert any(b"editor" in path.read_bytes() or b"unknown" in path.read_bytes() for path in files)
+    assert not [path for path in files if b"secret" in path.read_bytes()]
+    assert list(scene.ranking()) == ["unknown"]
+
+
+def test_with_trace_false_another_programs_stop_is_still_seen(machine):
+    disk = machine.disk(**UAS)
+    machine.config = {"trace": False, "policy": "fixed:3000"}
+    machine.start()
+    machine.use(disk, then=100)
+    disk.foreign(scsi.STOP.cdb, by="sg_start")
+    machine.wait(30)
+    [shown] = machine.service.status(private=True)["disks"]
+    assert [(sent["program"], sent["action"]) for sent in shown["commands"]] == [("unknown", "stop")]
 
 
 def test_a_job_that_keeps_the_disk_awake_is_first_with_its_period_and_what_it_costs(scene):

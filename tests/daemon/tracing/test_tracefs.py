@@ -2,6 +2,7 @@
 
 import os
 
+import psutil
 import pytest
 from sysfs import Tree
 
@@ -118,11 +119,15 @@ def test_a_hostile_name_neither_hides_a_record_nor_forges_one(parsed, name):
     assert [sighting.who for sighting in seen] == [Who(name.decode(errors="backslashreplace"))] * 4
 
 
-def test_a_thread_gets_its_programs_name_and_unit_but_only_while_it_is_the_same_thread(tmp_path):
+def test_a_thread_gets_its_programs_name_and_unit_but_only_while_it_is_the_same_thread(tmp_path, monkeypatch):
+    monkeypatch.setattr(psutil, "PROCFS_PATH", str(tmp_path))
+    (tmp_path / "stat").write_text("btime 1\n")
+
     def add(thread_id, name, group, parent, cgroup):
         (folder := tmp_path / str(thread_id)).mkdir()
         (folder / "comm").write_text(f"{name}\n")
         (folder / "status").write_text(f"Name:\t{name}\nTgid:\t{group}\nPid:\t{thread_id}\nPPid:\t{parent}\n")
+        (folder / "stat").write_text(f"{thread_id} ({name}) S {parent}{' 0' * 48}\n")
         (folder / "cgroup").write_text(f"0::{cgroup}\n")
 
     def who(number, name):
@@ -180,11 +185,3 @@ def test_a_stream_of_events_wakes_the_service_only_a_few_times_a_second(instance
     monkeypatch.setattr("time.monotonic", lambda: 101.0)
     tracer.read()
     assert len(armed) == 2 * PROMPT_READS_A_SECOND
-
-
-def test_buffered_writers_are_traced_on_linux_5_10(instance):
-    page = instance / "events/writeback/writeback_dirty_page"
-    (instance / "events" / EVENTS[2]).rename(page)
-    tracer = Tracefs(instance, lambda fd, ring: lambda: None)
-    tracer.watch({"8:16"}, {"8:16"})
-    assert ((page / "filter").read_text(), (page / "enable").read_text(), tracer.problem) == ('name=="8:16"', "1", "")
