@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from spinwise.admin.listings import shown as listings
 from spinwise.admin.lookup import Board
 from spinwise.admin.status import read_status
 from spinwise.cli.json_output import show_json
@@ -47,6 +48,7 @@ def show_status(dirs: Dirs, name: str | None, as_json: bool) -> None:
 def status_of(dirs: Dirs, name: str | None) -> Status:
     """With a name, of the disks beneath it alone."""
     status = read_status(dirs, with_jobs=True)
+    status["disks"] = listings.with_listings(dirs, status["disks"])
     if name is None:
         return status
     devices = [disk.device for disk in Board(dirs).named(name)]
@@ -188,6 +190,8 @@ def _remarks(disk: Disk) -> Iterator[Line]:
         yield Line("it has sectors that it cannot read. Check your backup.", RED)
     if disk["problem"]:
         yield Line(f"{disk['problem']}.", YELLOW)
+    if "listings" in disk:
+        yield from (Line(remark, YELLOW) for remark in listings.remarks(disk["listings"]))
     if disk["hint"]:
         yield Line(f"{disk['hint'].removesuffix('.')}.")
 
@@ -235,6 +239,8 @@ def _facts(disk: Disk, status: Status) -> Iterator[tuple[str, str | None]]:
     yield "Spin-up", shown["spin_up_s"] and duration(shown["spin_up_s"])
     yield "Quirk", shown["asking_wakes"] and "asking for its power state wakes it, so it is not asked"
     yield "Health", disk["health"] and _health(disk["health"])
+    if status["running"] and "listings" in disk:
+        yield from (("Listings", fact) for fact in listings.facts(disk["listings"]))
     for sent in disk["commands"] or ():
         every, woke = sent["every_s"] and f"every {_about(sent['every_s'])}", _counted(sent["wakes"], "wake")
         yield (

@@ -34,6 +34,10 @@ def _dispatch(words: list[str]) -> None:
         from spinwise.admin import helper
 
         return helper.main(words[1:])
+    if words[:1] == ["listings"]:  # and so does this
+        from spinwise.admin.listings import keeper
+
+        return keeper.main(words[1:])
     from spinwise.cli.commands import spinwise
 
     spinwise(prog_name="spinwise")

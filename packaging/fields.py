@@ -41,6 +41,9 @@ DISK = {
     "settings, profile_why": "The settings in force, and why it has that profile.",
     "route": "How it is stopped: ata, standby or runtime-pm, or null until it has been.",
     "shown": "What it has said of itself, and has been shown to do.",
+    "listings": "wanted (whether keep_listings is on), running (whether its unit runs) and file_systems. Each of those "
+    "has mount, device, disks, state (held, reading, waiting, too large or refused), why, entries, held_bytes, "
+    "needs_bytes, others_bytes (held for other file systems), limit_bytes and with_atime (mounts that lack noatime).",
     "last_wake": "The cause, program, unit and age_s of its last wake. This and the next three are null for anyone but "
     "root and the group spinwise.",
     "wakes": "Its wakes, by program.",

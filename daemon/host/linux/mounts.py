@@ -24,6 +24,7 @@ class Mount(NamedTuple):
     source: str
     number: str = ""  # major:minor
     root: str = "/"  # the folder of the file system that shows at `point`
+    options: tuple[str, ...] = ()  # those of this mount, and then those of its file system
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -37,7 +38,7 @@ def mount_of(path: str, mounts: list[Mount]) -> Mount | None:
 
 
 def own_mounts() -> list[Mount]:
-    return _mounts_in(OWN_MOUNTS)
+    return mounts_in(OWN_MOUNTS)
 
 
 def unhidden_mounts() -> tuple[list[Mount], list[str]]:
@@ -49,7 +50,7 @@ def unhidden_mounts() -> tuple[list[Mount], list[str]]:
     def is_hidden(mount: Mount) -> bool:
         return any(is_within(mount.point, folder) for folder in hidden)
 
-    return [*(m for m in own if not is_hidden(m)), *filter(is_hidden, _mounts_in(SYSTEM_MOUNTS))], hidden
+    return [*(m for m in own if not is_hidden(m)), *filter(is_hidden, mounts_in(SYSTEM_MOUNTS))], hidden
 
 
 def snapshot() -> list[bytes]:
@@ -76,11 +77,12 @@ def planned_mappings() -> dict[str, str]:
     return {row[0]: row[1] for row in _rows(CRYPTTAB) if len(row) > 1}
 
 
-def _mounts_in(path: Path) -> list[Mount]:
+def mounts_in(path: Path) -> list[Mount]:
     mounts = []
     for row in _rows(path):
-        kind, source, *_ = row[row.index("-", 6) + 1 :]
-        mounts.append(Mount(row[4], kind, source, row[2], row[3]))
+        kind, source, *rest = row[row.index("-", 6) + 1 :]
+        options = tuple(",".join([row[5], *rest]).split(","))
+        mounts.append(Mount(row[4], kind, source, row[2], row[3], options))
     return mounts
 
 

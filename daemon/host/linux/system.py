@@ -20,7 +20,7 @@ import sdnotify
 from spinwise.daemon.host import private
 from spinwise.daemon.host.dirs import MOST_WAITING_JOBS, Dirs
 from spinwise.daemon.host.interface import DiskInfo, Job, Order, Signal, Sockets
-from spinwise.daemon.host.linux import clock, discovery, flush, programs, topology
+from spinwise.daemon.host.linux import clock, discovery, flush, listings, programs, topology
 from spinwise.daemon.host.linux.aliases import Aliases
 from spinwise.daemon.host.linux.control import Listener, share_of_files
 from spinwise.daemon.host.linux.port import SysfsPort
@@ -49,6 +49,7 @@ class LinuxHost:
         self.unresolved: dict[str, str] = {}
         self._aliases = Aliases()
         self._listeners: list[Listener] = []
+        self._dirs: Dirs | None = None
         self._runtime_files: list[Path] = []
         self._lost: OSError | None = None
         self._alarms: dict[int, Callable[[], None]] = {}
@@ -85,6 +86,7 @@ class LinuxHost:
 
     def listen(self, dirs: Dirs, verbs: Collection[str], public_verbs: Collection[str]) -> None:
         """Once the runtime directory is known to be ours."""
+        self._dirs = dirs
         self._runtime_files = [dirs.control, dirs.events, dirs.status, dirs.spool]
         share = share_of_files(MOST_CONTROL_CLIENTS + MOST_PUBLIC_CLIENTS)
         self._listeners = [
@@ -198,7 +200,10 @@ class LinuxHost:
         flush.syncfs(str(path))
 
     def flush(self, devices: Collection[str], spinning: Collection[str]) -> float | None:
-        return flush.flush(devices, spinning)
+        echo_s = flush.flush(devices, spinning)
+        if self._dirs:
+            listings.refresh(self._dirs, devices, spinning)
+        return echo_s
 
     def notify(self, state: str) -> None:
         self._systemd.notify(state)
