@@ -13,7 +13,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
-from spinwise.daemon.host.linux import helper
+from spinwise.daemon.host.linux import helper, listings
 from spinwise.daemon.host.linux.mounts import own_mounts
 from spinwise.daemon.host.linux.topology import BLOCK, BTRFS, NUMBERS, attribute, stack_above
 from spinwise.daemon.protocols import scsi
@@ -193,6 +193,8 @@ class SenderLookup:
         if who is None or who.program == WATCHER:
             return None
         if who.program == helper.NAME and who.unit in ("", f"{helper.NAME}.service"):
+            return OURSELVES
+        if who.program == listings.NAME and who.unit in ("", listings.UNIT):
             return OURSELVES
         if not who.unit or who.program == "mergerfs":
             self._catch_up()

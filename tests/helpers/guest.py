@@ -250,7 +250,7 @@ class Guest:
 
 
 @contextmanager
-def boot(suite=BOOKWORM, disks=AT_BOOT, release=None):
+def boot(suite=BOOKWORM, disks=AT_BOOT, release=None, memory_mb=1024):
     """With any of QEMU's own disks and those of emulated/. If ROOT is among them, the guest runs from it.
 
     It has the package of dist/, or of that release. The service meets the disks only when a test starts it.
@@ -273,6 +273,7 @@ def boot(suite=BOOKWORM, disks=AT_BOOT, release=None):
         devices = _emulated_disks(ports) + _own_disks(guest.folder, [disk for disk in disks if disk not in kinds])
         # QEMU ends with the tests, even if they are killed.
         command = ["setpriv", "--pdeathsig", "KILL", *_qemu(image, guest.folder, ROOT in kinds), *devices]
+        command += ["-m", str(memory_mb)]
         # The root disk's changes go to a file in TMPDIR.
         qemu = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"TMPDIR": name})
         try:
@@ -312,7 +313,7 @@ def _device(disk):
 
 def _qemu(image, folder, root_on_a_test_disk):
     # QEMU's default processor is the oldest kind of x86-64, so the package is shown to run on those.
-    words = f"""qemu-system-x86_64 -machine q35 -accel tcg,tb-size=512 -m 1024 -nodefaults -display none
+    words = f"""qemu-system-x86_64 -machine q35 -accel tcg,tb-size=512 -nodefaults -display none
         -global ICH9-LPC.disable_s3=0 -device virtio-rng-pci -device qemu-xhci,p2=12,p3=12
         -device virtio-serial-pci -device virtserialport,chardev=agent,name=agent
         -msg timestamp=on {" ".join(f"-trace {event}" for event in EVENTS)}""".split()
