@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-GROUP = "spinwise"  # beside root, its members read the log and control the disks
+GROUP = "spinwise"  # apart from root, only this group's members read the log and control the disks
 PACKET_BYTES = 65536  # on the sockets
 MOST_WAITING_JOBS = 1024
 DEFAULT_CONFIG = Path("/etc/spinwise/spinwise.toml")
@@ -14,7 +14,7 @@ DRY_RUN_VARIABLE = "SPINWISE_DRY_RUN"  # in the unit's environment
 HOOKS, MQTT_LOGIN = "hooks.d", "mqtt-login"  # beside the settings
 
 
-class Dirs(NamedTuple):  # no dataclass: `is-awake` has no time to import those
+class Dirs(NamedTuple):  # not a dataclass, because importing `dataclasses` would slow `is-awake` down
     state: Path
     runtime: Path
 
@@ -37,7 +37,7 @@ class Dirs(NamedTuple):  # no dataclass: `is-awake` has no time to import those
 
     @property
     def events(self) -> Path:
-        """A socket for anyone, which tells the status and events, and takes no other order."""
+        """A socket that anyone may use. It gives out the status and events, and controls no disk."""
         return self.runtime / "events"
 
 

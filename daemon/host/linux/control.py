@@ -1,7 +1,7 @@
 """The service's sockets. A socket's mode decides who may use it.
 
 An order is one packet of JSON, and so is its answer. A hold lasts as long as its connection, so the kernel ends it
-however its holder dies. Events or the status follow their order's answer, a packet each. A long one is compressed.
+however its holder dies. Events or the status follow their order's answer, a packet each. A long packet is compressed.
 """
 
 import json
@@ -48,7 +48,7 @@ class Listener:
         self._socket = self._bind()
 
     def handle(self, fd: int, now_s: float) -> list[Order]:
-        """For a descriptor that the poller has reported, which may be another's."""
+        """Deals with a descriptor that the poller has reported, unless the descriptor is another listener's."""
         if fd == self._socket.fileno():
             self._accept(now_s)
             return []
@@ -79,7 +79,7 @@ class Listener:
             self._drop(fd)
 
     def restore(self) -> None:
-        """Makes the socket's file again if it has gone. Those who are connected stay so."""
+        """Makes the socket's file again if it has gone. Clients stay connected."""
         if not self._path.exists():
             old, self._socket = self._socket, self._bind()
             self._poller.unregister(old)
@@ -136,7 +136,7 @@ def _answer(connection: socket.socket, done: bool, why: str) -> None:
 
 
 def _send(connection: socket.socket, message: Mapping[str, Any]) -> None:
-    """It never waits. A client that has let its buffer fill is cut off, so that it knows that it missed something."""
+    """This never blocks. A client whose buffer is full is cut off, so that it knows that it has missed something."""
     try:
         packet = json.dumps(message).encode()
         connection.send(packet if len(packet) <= PACKET_BYTES else zlib.compress(packet))

@@ -1,4 +1,4 @@
-"""What an owner knows a disk by: where it is mounted, or else its label. Nothing here touches one."""
+"""What an owner knows a disk by: where it is mounted, or else its label. Nothing here touches a disk."""
 
 from spinwise.daemon.host.linux import mounts, topology
 from spinwise.daemon.host.linux.mounts import Mount
@@ -6,7 +6,7 @@ from spinwise.learner.text import printable
 
 
 def mounts_by_device() -> dict[str, Mount]:
-    """Of each file system's mounts, the one that shows the whole of it, and of those the shortest."""
+    """Each device's main mount: one that shows the whole file system, and of those the one with the shortest path."""
     best: dict[str, Mount] = {}
     for mount in sorted(mounts.unhidden_mounts()[0], key=lambda m: (m.point != "/", m.root != "/", len(m.point))):
         # A pool may have hundreds of datasets, and finding its members means reading all of udev's database.
@@ -15,7 +15,7 @@ def mounts_by_device() -> dict[str, Mount]:
 
 
 def label_of(disk: str, mounted: dict[str, Mount]) -> str:
-    """Of several file systems on one disk, the root or else the largest stands for it."""
+    """If a disk has several file systems, the root file system or else the largest one gives the label."""
     stack = sorted(topology.stack_above(disk), key=_rank)
     points = [mounted[name].point for name in stack if name in mounted]
     labels = map(_own_label, stack)
