@@ -68,7 +68,7 @@ class Subject:
         if self.history is None or not len(self.history.periods):
             return False
         logged = Eras.of(self.history.standing).during(self.history.periods[0].start_s)
-        return any(one.policy == "auto" and one.learner_revision != LEARNER_REVISION for one in logged)
+        return any(learns(one.policy) and one.learner_revision != LEARNER_REVISION for one in logged)
 
     def run(self, policy: str | None = None, pace: Pace = THOROUGH) -> Run:
         """Unless the flags or the policy change its settings, a logged disk gives the service's own decisions."""

@@ -10,7 +10,7 @@ from workloads import fourteen_films
 from bench.common import SHARED, Targets
 from bench.energy import measure, require_traces, summary
 from spinwise.cli.terminal import show_table
-from spinwise.learner.policies import auto, context, memory, timers
+from spinwise.learner.policies import auto, context, memory, scarcity, timers
 
 LEAST_GAIN = 0.002
 # Near the default wait_cost, 1% fewer stops cost about this many percent more energy.
@@ -33,7 +33,8 @@ WITHOUT = {
     "learning the clues' weights": (memory, "IMPORTANCE_RATE", 0.0),
     "all experts but one": (memory, "SHARPNESS", np.ones(1, np.float32)),
     "the blur": (auto, "_BLUR", np.ones(1)),
-    "the price on a draining budget": (auto, "EMPTY_PRICE_REFILLS", 0.0),
+    "the price on a draining budget": (scarcity.Scarcity, "price_s", lambda self, plain_s, situation: plain_s),
+    "learning the going price": (scarcity, "RATE_PER_DAY", 0.0),
     "the discount for a flush": (auto, "FLUSH_DISCOUNT", 0.0),
 }
 

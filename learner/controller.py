@@ -24,6 +24,7 @@ from spinwise.learner.events import (
     Spinning,
     StopOrder,
 )
+from spinwise.learner.late import LateStops
 from spinwise.learner.policies.base import Situation
 from spinwise.learner.policies.registry import make_policy
 from spinwise.learner.settings import PROFILES, Settings
@@ -52,6 +53,7 @@ class Controller:
         self._retry_s = -math.inf
         self._slow_from_s = math.inf  # the earliest time for slowing. Infinite once this period has had it
         self._situation: Situation | None = None
+        self._late = LateStops()
         self._shelf: dict[str, dict[str, Any]] = {}  # what policies that are not in use have learned
         if settings is not None:
             self.tell(Configure(0.0, settings))
@@ -149,6 +151,7 @@ class Controller:
             "retry_s": self._retry_s,
             "slow_from_s": self._slow_from_s,
             "situation": self._situation and self._situation.save(),
+            "long_gaps_s": list(self._late.gaps_s),
             "learned": self._learned(),
         }
 
@@ -157,10 +160,15 @@ class Controller:
         wanted_s = self.policy.choose(situation)
         # A policy that has lost its way keeps the disk spinning.
         self.timeout_s = math.inf if math.isnan(wanted_s) else max(float(wanted_s), situation.min_timeout_s)
+        if not self.policy.decides_late_stops:
+            self.timeout_s = self._late.timeout_s(self.timeout_s, situation)
 
     def _learn(self, end_s: float) -> None:
-        if self._situation is not None and end_s - self._situation.at_s >= SHORTEST_IDLE_S:
-            self.policy.learn(self._situation, end_s - self._situation.at_s)
+        if self._situation is None or (gap_s := end_s - self._situation.at_s) < SHORTEST_IDLE_S:
+            return
+        self.policy.learn(self._situation, gap_s)
+        if not self.policy.decides_late_stops:
+            self._late.learn(self._situation, gap_s)
 
     def _stop(self, at_s: float) -> bool:
         self._taken = self.budget.price_at(at_s)
@@ -197,4 +205,5 @@ class Controller:
         self._retry_s = state["retry_s"]
         self._slow_from_s = state.get("slow_from_s", math.inf)
         self._situation = state["situation"] and Situation.from_dict(state["situation"])
+        self._late = LateStops(state.get("long_gaps_s", ()))
         self._use(self.settings, state["learned"])

@@ -9,7 +9,7 @@ from spinwise.learner.errors import BadInput
 
 Power = Literal["battery", "mains"]
 
-LEARNER_REVISION = 3  # goes up whenever `auto` would decide the same events differently
+LEARNER_REVISION = 4  # goes up whenever a policy that learns would decide the same events differently
 DAY_S = 86_400.0
 SERVICE_LIFE_DAYS = 1828  # five years with two leap days, and the one day's worth that a full bucket adds
 PATIENT_TIMEOUT_S = 180.0  # outlasts the pauses of a player that reads ahead

@@ -79,6 +79,7 @@ EVENTS = {
 STATE = (  # of a controller. learner/state.py has the keys inside these
     *("settings", "budget", "phase", "held", "timeout_s", "retry_s", "situation", "learned", "dry", "other_budget"),
     *("slow_from_s", "spinning"),  # since format 3
+    "long_gaps_s",  # since format 4
 )
 TALLY = (
     *("stops", "day", "stops_that_day", "saved_j", "wakes", "last_stop", "open_j"),

@@ -1,6 +1,7 @@
 """The default policy: forecast the gap from similar moments, then take the timeout that costs least on average.
 
-What it learns is about gaps alone. The settings enter only in the last step, so they can change at any time.
+The forecast is about gaps alone. The settings and the budget enter only in the last step, so they can change at any
+time.
 """
 
 import functools
@@ -14,9 +15,9 @@ from spinwise.learner.energy import SHORTEST_IDLE_S, Floats
 from spinwise.learner.policies.base import Policy, Situation
 from spinwise.learner.policies.context import Context
 from spinwise.learner.policies.memory import Memory, Recall
+from spinwise.learner.policies.scarcity import Scarcity
 from spinwise.learner.policies.stored import migrated
 from spinwise.learner.policies.timers import SLACK_S, Timers
-from spinwise.learner.settings import DAY_S
 from spinwise.learner.text import duration
 
 STEPS_PER_DOUBLING = 8
@@ -26,7 +27,6 @@ RISE_PER_LONG_GAP = 1.43  # with the rounding to the grid, half at most
 LEAST_PRIOR = 1e-5
 BLURRED = 0.1  # the part of each remembered gap that is spread over lengths near it
 BLUR_LOG_RATIO = 0.15
-EMPTY_PRICE_REFILLS = 0.4
 FLUSH_DISCOUNT = 0.5  # no more, since the counters cannot tell a background flush from a save that somebody waits for
 MOST_TRUST = 0.5  # in a periodic job, beyond what the remembered gaps already say of it
 
@@ -52,36 +52,37 @@ class _Why(NamedTuple):
     repaid: float  # the chance that a stop, if it comes to one, is worth its price
 
 
-def scarce_price_s(price_s: float, situation: Situation) -> float:
-    """A stop's price, rising as the bucket drains toward a part of the time that one stop takes to come back."""
-    per_day = situation.stops_per_day
-    if not per_day:
-        return price_s
-    drained = 1 - max(situation.stops_left, 0.0) / per_day
-    return float(price_s * max(EMPTY_PRICE_REFILLS * DAY_S / per_day / price_s, 1.0) ** drained)
-
-
 class Auto(Policy):
+    decides_late_stops = True
+
     def __init__(self) -> None:
         self._context = Context()
         self._timers = Timers()
         self._memory = Memory()
+        self._scarcity = Scarcity()
         self._recalled: tuple[Situation, Recall] | None = None  # spares `learn` the work that `choose` did
         self._why: _Why | None = None
 
     def choose(self, situation: Situation) -> float:
+        if math.isinf(situation.token_in_s):
+            self._why = _Why(math.inf, math.inf, True, 0.0)
+            return math.inf
         grid = _grid(situation.min_timeout_s)
         chances, flush_chance = self._forecast(situation, grid)
         plain_s = situation.stop_price_s - FLUSH_DISCOUNT * flush_chance * situation.wait_price_s
-        price_s = scarce_price_s(plain_s, situation)
+        price_s = self._scarcity.after(situation).price_s(plain_s, situation)
         outlast = chances[::-1].cumsum()[::-1] - chances
         costs_s = (chances * grid.middles_s).cumsum() + outlast * (grid.edges_s + price_s)
-        best = grid.floor + int(costs_s[grid.floor : self._ceiling(grid, plain_s, price_s) + 1].argmin())
-        if best == len(costs_s) - 1:
+        # No stop can come before its token, so the first edge after that time stands for a stop as soon as it may.
+        soonest_s, never = max(situation.min_timeout_s, situation.token_in_s), len(costs_s) - 1
+        first = min(int(grid.edges_s.searchsorted(soonest_s)), never)
+        last = max(self._ceiling(grid, plain_s, price_s), first)
+        best = first + int(costs_s[first : last + 1].argmin())
+        if best == never:
             self._why = _Why(math.inf, price_s, price_s > plain_s, 0.0)
         else:
-            timeout_s = float(grid.edges_s[best])
-            repaid = outlast[grid.middles_s.searchsorted(timeout_s + price_s) - 1] / outlast[best]
+            timeout_s = soonest_s if best == first else float(grid.edges_s[best])
+            repaid = outlast[grid.middles_s.searchsorted(grid.edges_s[best] + price_s) - 1] / outlast[best]
             self._why = _Why(timeout_s, price_s, price_s > plain_s, float(repaid))
         return self._why.timeout_s
 
@@ -90,12 +91,15 @@ class Auto(Policy):
         self._memory.learn(self._recall(situation), gap_s, after_flush=burst.writes > 0 and not burst.reads)
         self._timers.woke(situation.at_s + gap_s, gap_s)
         self._context.advance(situation, gap_s)
+        self._scarcity = self._scarcity.after(situation)
         self._recalled = None
 
     def reason(self) -> str:
         if self._why is None:
             return "it has not chosen a timeout yet"
         timeout_s, price_s, raised, repaid = self._why
+        if math.isinf(price_s):
+            return "the wear budget allows no stop"
         price = f"a stop's price of {duration(price_s)}" + (" (raised to save the budget)" if raised else "")
         if math.isinf(timeout_s):
             return f"no idle period is likely to repay {price}"
@@ -108,6 +112,7 @@ class Auto(Policy):
             "context": self._context.save(),
             "timers": self._timers.save(),
             "memory": self._memory.save(),
+            "scarcity": {"going_refills": self._scarcity.going_refills, "at_s": self._scarcity.at_s},
             "why": (why := self._why) and [why.timeout_s, why.price_s, why.raised, why.repaid],
         }
 
@@ -116,6 +121,7 @@ class Auto(Policy):
         self._context = Context(**state["context"])
         self._timers.load(state["timers"])
         self._memory.load(state["memory"])
+        self._scarcity = Scarcity(**state.get("scarcity", {}))  # revisions before the fourth stored none
         self._why = state["why"] and _Why(*state["why"])
         self._recalled = None
 

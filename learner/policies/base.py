@@ -1,12 +1,13 @@
 """The interface between the controller and a policy."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
 
 from spinwise.learner.budget import Budget
 from spinwise.learner.energy import SHORTEST_IDLE_S
 from spinwise.learner.events import Burst
-from spinwise.learner.settings import Settings
+from spinwise.learner.settings import DAY_S, Settings
 from spinwise.learner.state import BURST, SITUATION, by_keys
 
 
@@ -26,6 +27,20 @@ class Situation(NamedTuple):
         floor_s, left = max(settings.min_timeout_s, SHORTEST_IDLE_S), budget.level_at(at_s)
         return cls(at_s, burst, settings.stop_price_s, floor_s, left, budget.per_day, settings.wait_price_s)
 
+    @property
+    def refill_s(self) -> float:
+        """The time that one token takes to come back."""
+        if self.stops_per_day is None:
+            return 0.0
+        return DAY_S / self.stops_per_day if self.stops_per_day >= 1 else math.inf
+
+    @property
+    def token_in_s(self) -> float:
+        """How long it is until the budget allows a stop. A bucket that is smaller than a token never does."""
+        if math.isinf(self.refill_s):
+            return math.inf
+        return max(1 - self.stops_left, 0.0) * self.refill_s
+
     def save(self) -> dict[str, Any]:
         return by_keys(self, SITUATION) | {"burst": by_keys(self.burst, BURST)}
 
@@ -36,6 +51,9 @@ class Situation(NamedTuple):
 
 class Policy(ABC):
     """Proposes timeouts. The controller, not the policy, keeps the minimum timeout and the budget."""
+
+    # The controller keeps any other policy from spending a late token on the end of a gap. See `learner/late.py`.
+    decides_late_stops = False
 
     @abstractmethod
     def choose(self, situation: Situation) -> float:

@@ -6,6 +6,8 @@ from spinwise.learner.policies.base import Policy, Situation
 
 
 class Fixed(Policy):
+    decides_late_stops = True  # whoever names a timeout wants the stop as soon as it is allowed
+
     def __init__(self, timeout_s: float) -> None:
         self._timeout_s = timeout_s
 

@@ -99,7 +99,8 @@ def test_every_reader_opens_the_first_releases_log_and_leaves_it_as_it_was(spinw
 
 
 @pytest.mark.parametrize(
-    ("policy", "revision", "said"), [("auto", 1, True), ("auto", None, False), ("fixed:100", 1, False)]
+    ("policy", "revision", "said"),
+    [("auto", 1, True), ("auto", 3, True), ("share", 3, True), ("auto", None, False), ("fixed:100", 1, False)],
 )
 def test_replay_says_when_the_learner_has_changed(spinwise, tmp_path, policy, revision, said):
     settings = DESKTOP.but(policy=policy, learner_revision=revision or DESKTOP.learner_revision)

@@ -14,7 +14,7 @@ from trials import play, situation, trials_of, wild_trials
 from spinwise.analysis.baselines import best_fixed
 from spinwise.analysis.replay import replay
 from spinwise.learner.events import Burst
-from spinwise.learner.policies.auto import Auto, scarce_price_s
+from spinwise.learner.policies.auto import Auto
 from spinwise.learner.policies.memory import PERIODS
 from spinwise.learner.policies.timers import Timers
 
@@ -114,12 +114,12 @@ def test_interleaved_timers_are_told_apart():
     assert [timers.next_in_s(now_s) for now_s in (8800, 9100)] == [200, 240]
 
 
-def test_what_is_learned_does_not_depend_on_the_settings():
+def test_what_is_learned_about_gaps_does_not_depend_on_the_settings():
     changing, steady = Auto(), Auto()
     play(changing, wild_trials(300))
     play(steady, ((situation(now.at_s, now.burst), gap_s) for now, gap_s in wild_trials(300)))
     assert changing.choose(situation(1e12)) == steady.choose(situation(1e12))
-    assert changing.save() == steady.save()
+    assert changing.save() | {"scarcity": None} == steady.save() | {"scarcity": None}
 
 
 def test_the_last_stops_are_saved_for_long_gaps():
@@ -129,7 +129,6 @@ def test_the_last_stops_are_saved_for_long_gaps():
     assert "budget" not in policy.reason()
     assert policy.choose(situation(6000, left=2, per_day=24)) > 200
     assert "raised to save the budget" in policy.reason()
-    assert [scarce_price_s(26, situation(left=left, per_day=24)) for left in (24, 0)] == pytest.approx([26, 1440])
 
 
 def test_a_cost_on_waiting_keeps_a_paused_film_from_stalling():

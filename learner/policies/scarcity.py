@@ -1,0 +1,53 @@
+"""What a token of the wear budget is worth.
+
+The going price is the price at which the disk spends its tokens as fast as they come. It is learned from the bucket
+alone: it rises while the bucket is low, and falls while the bucket is high. The price of one stop follows the going
+price, except near the bucket's ends. A full bucket would spill the token anyway. In an empty bucket a token is worth
+the time that it takes to come back, since a sleep of that length earns the next token.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from spinwise.learner.policies.base import Situation
+from spinwise.learner.settings import DAY_S
+
+# The levels are shares of the bucket. The reserve is for a long gap, such as the night after a busy day.
+RESERVE_LEVEL, AIMED_LEVEL, SPILLING_LEVEL = 0.15, 0.25, 0.8
+RISE_AT_THE_RESERVE = 0.3  # of the way from the going price to an empty bucket's. It keeps the level from swinging
+RATE_PER_DAY = 5.0  # so an empty bucket doubles the going price in 13 hours
+LEAST_REFILLS = 0.06  # from which the going price can rise in time when a quiet disk becomes busy
+
+
+@dataclass(frozen=True, slots=True)
+class Scarcity:
+    going_refills: float = LEAST_REFILLS  # the going price, in the time that one token takes to come back
+    at_s: float | None = None  # when the bucket was last seen
+
+    def after(self, situation: Situation) -> Self:
+        """What is known once the bucket's present level has been seen."""
+        if not situation.stops_per_day:
+            return type(self)(self.going_refills)
+        days = 0.0 if self.at_s is None else max(situation.at_s - self.at_s, 0.0) / DAY_S
+        shortage = AIMED_LEVEL - situation.stops_left / situation.stops_per_day
+        log_refills = math.log(self.going_refills) + RATE_PER_DAY * shortage * days
+        return type(self)(max(math.exp(min(log_refills, 0.0)), LEAST_REFILLS), situation.at_s)
+
+    def price_s(self, plain_s: float, situation: Situation) -> float:
+        """The price of a stop that costs `plain_s` without a budget, at the first moment that has a token for it."""
+        if not situation.stops_per_day or situation.refill_s <= plain_s:
+            return plain_s
+        level = max(situation.stops_left, 1.0) / situation.stops_per_day
+        going_s = max(self.going_refills * situation.refill_s, plain_s)
+        if level >= SPILLING_LEVEL:
+            return _between(plain_s, going_s, max(1 - level, 0.0) / (1 - SPILLING_LEVEL))
+        reserve_s = _between(going_s, situation.refill_s, RISE_AT_THE_RESERVE)
+        if level >= RESERVE_LEVEL:
+            return _between(going_s, reserve_s, (SPILLING_LEVEL - level) / (SPILLING_LEVEL - RESERVE_LEVEL))
+        return _between(reserve_s, situation.refill_s, 1 - level / RESERVE_LEVEL)
+
+
+def _between(low_s: float, high_s: float, part: float) -> float:
+    """Equal parts of the way multiply the price by equal factors."""
+    return float(low_s * (high_s / low_s) ** part)
