@@ -345,4 +345,5 @@ def test_random_histories_agree_with_the_disks_own_record(machine, seed):
     figures, shown = home.report().figures, machine.status(home.disk)
     assert figures.watched_s == pytest.approx(real_s, abs=120)
     assert (shown["stops_total"], shown["saved_wh"]) == (figures.stops, pytest.approx(figures.saved_wh, abs=0.01))
-    assert check_log(home.history()).timeout_s.tolist() == [period.timeout_s for period in machine.log(home.disk)]
+    with_decisions = logged.one_history(machine.dirs, home.disk.info.identity)
+    assert check_log(with_decisions).timeout_s.tolist() == [period.timeout_s for period in machine.log(home.disk)]
