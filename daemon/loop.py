@@ -55,9 +55,8 @@ class Service:
         try:
             self._store = Store(options.dirs, host, self._say)
         except BaseException:
-            self._messages.flush()
+            self._messages.write()
             raise
-        self._saver = Saver(host, self._store, options.dry_run, self._tell, self._start, lambda: self._now.s)
         self._trace = TraceReader[Managed](options.tracer)
         self.roster = Roster(host, self._store, self._tell, self._read_clock, options.disks, options.flags)
         self._sender = Sender(host, self.roster)
@@ -72,6 +71,8 @@ class Service:
         self._ping_s = self._started_s = -math.inf  # the last sign of life; the last job's start
         self._now = self._time(host.now_s() + self._store.offset_s)
         self._began_s = self._now.s
+        self._saver = Saver(host, self._store, options.dry_run, self._tell, self._start, lambda: self._now.s)
+        self._generation = self._store.generation
         self.running, self._exiting = True, False
 
     def run(self) -> None:
@@ -93,7 +94,7 @@ class Service:
         blind = not self._trace.rings
         if blind and any(managed.group.around.name and managed.resting for managed in groups):
             look_s = ARRAY_LOOK_S
-        elif quiet_s < REST_AFTER_S or (blind and self._clients.waiting) or self._saver.watching:
+        elif quiet_s < REST_AFTER_S or (blind and self._clients.waiting) or self._saver.needs_prompt_looks:
             look_s = LOOK_S
         else:
             look_s = min(max(quiet_s * REST_PART, REST_LOOK_S[0]), REST_LOOK_S[1])
@@ -196,7 +197,7 @@ class Service:
             case e.Check():
                 self._checks.append(managed)
             case e.Reserve():
-                self._saver.ask(managed, self._now.s)
+                self._tell(managed, e.Reserved(self._saver.check_stop(managed, self._now.s)))
             case e.Replan() if self.roster.outdated(managed, self._config, self._power):
                 self._signals.add(Signal.RESCAN)
             case e.Announce():
@@ -245,15 +246,22 @@ class Service:
             signals.add(Signal.RESCAN)
         if not self._exiting and (signals or self._now.s >= min(self._review_s, self._awake_s)):
             if Signal.RESTORE in signals:
-                self._store.restore()
+                self._store.restore_spool()
                 self._file.expire()
             if Signal.RELOAD in signals:
                 self._reload()
             if Signal.RESCAN in signals or self._power != self._host.power():
                 self._rescan()
             self._review()
-        self._saver.tend(self._now.s, may_save=not self._exiting)
-        self._messages.tend(self._now.s)
+        if self._generation != self._store.generation:
+            self._generation = self._store.generation
+            for managed in self.roster.groups:
+                self._tell(managed, e.Notice.LOG_CUT)
+        self._saver.observe(self._now.s)
+        self._store.flush()
+        if not self._exiting:
+            self._saver.save_if_free(self._now.s)
+        self._messages.write_if_in_use(self._now.s)
 
     def _review(self) -> None:
         """What changes with no event: the time zone, hours awake, and whether the clock is synchronised."""
@@ -272,7 +280,9 @@ class Service:
 
     def _credit_time_off(self) -> None:
         """Once in a boot, when a time server vouches for it."""
-        off_s = self._store.look_at_clock(self._now.s, self._now.wall_s) if self._host.synchronised() else None
+        if not self._host.synchronised():
+            return
+        off_s = self._store.note_synchronised_clock(self._now.s, self._now.wall_s)
         for managed in self.roster.groups:
             if off_s and self._store.tell_once(managed.keys, "off", "boot"):
                 self._tell(managed, e.TimeOff(off_s))
@@ -285,7 +295,7 @@ class Service:
         self._now = self._time(self._host.now_s() + self._store.offset_s)
 
     def _reload(self) -> None:
-        self._messages.forget()
+        self._messages.allow_repeats()
         try:
             self._config, self._config_problem = self._options.load_config(), ""
         except BadInput as error:
@@ -313,7 +323,7 @@ class Service:
             self._say("no hard disk to manage: waiting for one")
 
     def _problems(self) -> list[str]:
-        problems = [problem for problem in (self._config_problem, self._store.problem, self._store.behind) if problem]
+        problems = list(filter(None, (self._config_problem, self._store.log_problem, self._store.spool_problem)))
         return problems + [f"{name} names no disk: {why}." for name, why in self._host.unresolved.items()]
 
     def _exit(self, restarting: bool) -> None:
@@ -328,16 +338,20 @@ class Service:
         self._trace.place({})
         store.flush()
         self._turn_until(lambda: not store.saving, LONGEST_LAST_SAVE_S)
-        for _ in range(2 if self._saver.due_at_exit(self._now.s, restarting) else 0):
-            self._saver.save({})  # with no reserve, since the log then holds every stop
-            self._turn_until(lambda: not store.saving, LONGEST_LAST_SAVE_S)
-            if not store.must_merge:
-                break
-            store.merge()
-        self._messages.flush(self._now.s)
+        if self._saver.saves_at_exit(self._now.s, restarting):
+            self._save_and_wait(restarting)
+            if store.must_merge:
+                store.merge()
+                self._save_and_wait(restarting)
+        self._messages.write_if_spinning(self._now.s)
         self.running = False
         self._file.expire()
         self._file.write(self._own_status(), [managed.state for managed in groups], self._now)
+
+    def _save_and_wait(self, restarting: bool) -> None:
+        """The log then holds every stop, so its mark is cleared. A restart keeps the mark for the next service."""
+        self._saver.save(in_use=restarting and self._store.marked_in_use)
+        self._turn_until(lambda: not self._store.saving, LONGEST_LAST_SAVE_S)
 
     def _turn_until(self, condition: Callable[[], bool], at_most_s: float) -> None:
         until_s = self._now.s + at_most_s

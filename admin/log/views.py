@@ -29,7 +29,7 @@ def opened(dirs: Dirs) -> Iterator[sqlite3.Connection]:
     else:
         if "origin" in waiting.meta and database.origin(dirs.log) != waiting.meta["origin"]:
             known = Rows(database.read(dirs.log))
-            waiting = merging.merged(known, waiting) if merging.strangers(known, waiting) else waiting
+            waiting = merging.merged(known, waiting) if merging.are_unrelated(known, waiting) else waiting
     with log as db:
         db.execute("ATTACH ':memory:' AS spool")
         db.execute("PRAGMA temp_store = MEMORY")  # a temporary file could wake a disk

@@ -101,14 +101,19 @@ META = {
     "origin": "a random name that a log shares with the spools that carry it on",
     "clock": "boot_id, and offset_s from the time since that boot to the log's clock",
     "downtime": "the keys in DOWNTIME",
-    "reserve": "by disk: the level that its budget starts from if the spool is lost",
-    "reserved": "the same, as far as the log is known to hold it. Only the spool's counts",
-    "caps": "by disk: [at_s, level], a reserve that was called in and that its controller has not heard of yet",
-    "spent": "at_s and except: the disks not seen since then, but for those, had no token left at that time",
-    "exact_budgets": "format 1: the disks whose every stop the log holds, or null for all",
+    "in_use": "whether tokens may have been spent since the log was saved",
+    "in_use_saved": "whether the log is known to say so. Only the spool's counts",
+    "emptied_s": "the disks that have no row after this time had no token left then",
     "history_unsaved": "whether the spool holds something worth waking a disk for at exit",
     "log_asleep": "whether the log's disk may be asleep, so that a restart does not read it",
     "sockets": "which USB socket owns a serial number that several enclosures share",
+}
+RETIRED_META = {  # Formats 1 to 3 wrote these. `recovery.py` turns them into the keys above, and sets them to null.
+    "reserve": "by disk: the level that its budget starts from if the spool is lost",
+    "reserved": "the same, as far as the log is known to hold it",
+    "caps": "by disk: [at_s, level], the most tokens that it had left then",
+    "spent": "at_s and except: the disks not seen since then, but for those, had no token left at that time",
+    "exact_budgets": "the disks whose every stop the log holds, or null for all",
 }
 
 Row = Any  # a named tuple: `table`, and then that table's columns

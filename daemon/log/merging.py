@@ -16,7 +16,7 @@ from spinwise.learner.records import Ending
 _TIMES = ("at_s", "start_s", "end_s", "stop_s", "slow_at_s", "seen_s")
 
 
-def strangers(log: Rows, waiting: Rows) -> bool:
+def are_unrelated(log: Rows, waiting: Rows) -> bool:
     """Whether the two have numbered their rows, and counted their time, without knowing of each other."""
     return bool(log.disks) and format.origin(log.meta) != format.origin(waiting.meta)
 

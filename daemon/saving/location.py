@@ -1,30 +1,35 @@
-"""The hard disks under a directory, and whether a write there would wake one."""
+"""Finds out how the hard disks under a directory stand, so that a write there wakes none of them."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 
 from spinwise.daemon.host.counters import Stat
 from spinwise.daemon.host.interface import DiskInfo, Host, Port
 from spinwise.daemon.roster import Managed
+from spinwise.daemon.saving.decision import HardDisks
 
-JUST_NOW_S = 3.0  # shorter than any disk's own timer
-IN_A_BURST_S = 0.5
+FRESH_S = 3.0  # Evidence that a disk spins is trusted for this long, which is shorter than any disk's own timer.
+SAME_BURST_S = 0.5  # A write that follows a request this closely is part of that request's burst.
+_NO_HARD_DISKS = HardDisks()
 
 
 class LogLocation:
+    """The hard disks under the state directory, or under the system's journal."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self.managed: list[Managed] = []
-        self.unmanaged: list[Port] = []  # something else may put them to sleep
-        self._stats: list[bytes] = []
-        self._looked_s = self._used_s = -math.inf
+        self.unmanaged: list[Port] = []  # Something else may put these to sleep.
+        self._stats: list[bytes] = []  # The counters of the unmanaged disks, as read at `_read_s`.
+        self._read_s: float | None = None
+        self._unmanaged_used_s: float | None = None
 
     @property
     def resting(self) -> bool:
         return any(managed.resting for managed in self.managed)
 
     def place(self, devices: set[str], groups: Sequence[Managed], left_alone: Sequence[DiskInfo]) -> None:
+        """`devices`: the disks that the directory is on now."""
         self.close()
         self.managed = [group for group in groups if not devices.isdisjoint(group.samplers)]
         for disk in left_alone:
@@ -32,27 +37,42 @@ class LogLocation:
                 with suppress(OSError):
                     self.unmanaged.append(self._host.open(disk))
 
-    def look(self, now_s: float) -> None:
-        """At the unmanaged disks. They are in use if each has just moved data: a mere command wakes none."""
+    def read_counters(self, now_s: float) -> None:
+        """The unmanaged disks are in use if each has moved data since a fresh reading. A command alone wakes none."""
         if not self.unmanaged:
             return
-        before = self._stats if now_s < self._looked_s + JUST_NOW_S else []
         with suppress(OSError):
-            self._stats, self._looked_s = [port.read_sysfs().stat for port in self.unmanaged], now_s
-            pairs = zip(before, self._stats, strict=False)
-            if before and all(a != b and Stat.parse(b).since(Stat.parse(a)).sectors for a, b in pairs):
-                self._used_s = now_s
+            stats = [port.read_sysfs().stat for port in self.unmanaged]
+            if self._stats and _is_fresh(self._read_s, now_s) and all(map(_moved_data, self._stats, stats)):
+                self._unmanaged_used_s = now_s
+            self._stats, self._read_s = stats, now_s
 
-    def spinning(self, now_s: float) -> bool:
-        """By evidence that is fresh, since a disk's own timer may stop it."""
-        spun_s = [managed.spun_s for managed in self.managed] + [self._used_s] * bool(self.unmanaged)
-        return not self.resting and min(spun_s, default=now_s) >= now_s - JUST_NOW_S
-
-    def in_use(self, now_s: float) -> bool:
-        requested = not self.managed or any(m.group.requested_s >= now_s - IN_A_BURST_S for m in self.managed)
-        return requested and self.spinning(now_s)
+    def hard_disks(self, now_s: float) -> HardDisks:
+        if not self.managed and not self.unmanaged:
+            return _NO_HARD_DISKS
+        resting = self.resting
+        spinning = not resting and all(_is_fresh(managed.spun_s, now_s) for managed in self.managed)
+        if self.unmanaged and not _is_fresh(self._unmanaged_used_s, now_s):
+            spinning = False
+        in_use = being_written = spinning
+        if spinning and self.managed:
+            in_use = any(_is_same_burst(managed.group.requested_s, now_s) for managed in self.managed)
+            being_written = any(_is_same_burst(managed.group.written_s, now_s) for managed in self.managed)
+        return HardDisks(True, bool(self.managed), resting, spinning, in_use, being_written)
 
     def close(self) -> None:
         for port in self.unmanaged:
             port.close()
         self.unmanaged, self._stats = [], []
+
+
+def _is_fresh(at_s: float | None, now_s: float) -> bool:
+    return at_s is not None and at_s >= now_s - FRESH_S
+
+
+def _is_same_burst(at_s: float | None, now_s: float) -> bool:
+    return at_s is not None and at_s >= now_s - SAME_BURST_S
+
+
+def _moved_data(before: bytes, after: bytes) -> bool:
+    return before != after and Stat.parse(after).since(Stat.parse(before)).sectors > 0

@@ -1,6 +1,5 @@
-"""A line in the system's journal is a write to some disk, so it waits until that disk is busy anyway."""
+"""A line in the system's journal is a write to some disk, so each line waits until that disk is busy anyway."""
 
-import math
 from collections import deque
 
 from spinwise.daemon.host.interface import Host
@@ -17,25 +16,26 @@ class Messages:
         self._said: deque[str] = deque(maxlen=KEPT_MESSAGES)
 
     def say(self, message: str) -> None:
-        """Once: a fault that lasts is shown by `status`."""
+        """A message is not repeated, since `status` shows a fault for as long as it lasts."""
         if message not in self._said:
             self._said.append(message)
             self._waiting.append(message)
 
-    def forget(self) -> None:
+    def allow_repeats(self) -> None:
+        """Each message so far may be said once more."""
         self._said.clear()
 
-    def tend(self, now_s: float) -> None:
+    def write_if_in_use(self, now_s: float) -> None:
         if self._waiting:
-            self.location.look(now_s)
-            if self.location.in_use(now_s):
-                self._emit()
+            self.location.read_counters(now_s)
+            if self.location.hard_disks(now_s).in_use:
+                self.write()
 
-    def flush(self, now_s: float = math.inf) -> None:
-        """At exit, unless a disk may be asleep."""
-        if self.location.spinning(now_s):
-            self._emit()
+    def write_if_spinning(self, now_s: float) -> None:
+        """At exit. If the journal's disk may be asleep, the messages are dropped."""
+        if self.location.hard_disks(now_s).spinning:
+            self.write()
 
-    def _emit(self) -> None:
+    def write(self) -> None:
         while self._waiting:
             self._host.emit(self._waiting.popleft())

@@ -99,14 +99,13 @@ def test_a_read_only_log_returns_no_token_when_the_runtime_directory_is_lost(rig
     until(rig.stops_s)
     subprocess.run(["mount", "-o", "remount,ro", rig.state.parent], check=True)
     rig.touch()
-    until(lambda: "no stop is reserved" in spinwise("status", *rig.dirs).stdout)
-    assert len(rig.stops_s()) == 1
+    until(lambda: len(rig.stops_s()) == 2)
     service.kill()
     service.wait()
     rig.lose_runtime_directory()
     subprocess.run(["mount", "-o", "remount,rw", rig.state.parent], check=True)
     rig.start(*flags)
-    until(lambda: len(rig.stops_s()) == 2)
+    until(lambda: json.loads(spinwise("status", "--json", *rig.dirs).stdout)["disks"])
     rig.touch()
     time.sleep(5)
     assert len(rig.stops_s()) == 2

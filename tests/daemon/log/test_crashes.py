@@ -195,7 +195,7 @@ def test_the_state_directory_fails_at_every_step_and_recovers(steps, seed, upgra
             machine.stop()
             assert in_the_log(machine)[0] >= logged
             with closing(sqlite3.connect(machine.dirs.log)) as db:
-                assert json.loads(db.execute("SELECT value FROM meta WHERE key = 'reserve'").fetchone()[0]) == {}
+                assert json.loads(db.execute("SELECT value FROM meta WHERE key = 'in_use'").fetchone()[0]) is False
         migrated = upgrade and sum(what.startswith("INSERT") for what in taken[:failing]) > 3
         if len(taken) <= failing or migrated:  # from there on, a save is like any other
             break

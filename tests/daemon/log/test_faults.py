@@ -55,14 +55,21 @@ def test_doubt_about_a_self_test_keeps_the_disk_spinning(machine):
     assert (disk.stops_s, "self-test" in machine.status(disk)["problem"]) == ([], True)
 
 
-def test_a_request_during_a_slow_save_calls_the_stop_off(machine):
+@pytest.mark.parametrize("save_s", [5, 1e6])
+def test_the_first_stop_waits_for_the_save_that_marks_the_log(machine, save_s):
     disk = machine.disk()
-    machine.host.save_s, machine.config["cycles_per_day"] = 5, 3  # so few that each stop is saved first
+    machine.host.save_s = save_s
+    machine.config |= {"policy": "fixed:2", "min_timeout_s": 2}
     machine.start()
-    machine.use(disk, then=63)
-    machine.use(disk, then=20)
-    assert (disk.stops_s, machine.status(disk)["budget_left"]) == ([], 3)
-    assert machine.log(disk)[0].idle_s == pytest.approx(63, abs=2)
+    machine.use(disk, then=4)
+    assert (disk.stops_s, machine.status(disk)["budget_left"], machine.status(disk)["problem"]) == ([], 24, None)
+    machine.wait(3600)
+    if save_s == 5:
+        assert disk.stops_s == [pytest.approx(3606, abs=1)]
+    else:
+        assert (disk.stops_s, "a save hangs" in machine.status(disk)["problem"]) == ([], True)
+    machine.use(disk, then=1)
+    assert len(machine.history(disk).events) < 100
     check_replay(machine.history(disk))
 
 
@@ -150,15 +157,14 @@ def test_damage_to_old_rows_is_found_at_the_first_save(machine):
     assert machine.log(disk)
 
 
-def test_a_hung_state_disk_holds_up_no_reserved_stop(machine):
+def test_a_hung_state_disk_holds_up_no_stop_once_the_log_is_marked(machine):
     disk = machine.disk()
     machine.host.save_s = 0.01
     machine.start()
     machine.wait(1)
     machine.host.save_s = 1e6
     cycle(machine, disk, 3)
-    assert len(disk.stops_s) == 2
-    assert "cannot be written" in machine.status(disk)["problem"]
+    assert (len(disk.stops_s), machine.status(disk)["problem"]) == (3, None)
 
 
 @pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
@@ -176,12 +182,12 @@ def test_the_state_disk_cannot_be_written_for_a_while(machine, monkeypatch, numb
         machine.stop()
         machine.start()
         cycle(machine, disk, 2)
-    assert len(disk.stops_s) == 4  # two were reserved
+    assert len(disk.stops_s) == 6
     cycle(machine, disk, 1)
-    assert (len(disk.stops_s), machine.status()["problems"]) == (5, [])
+    assert (len(disk.stops_s), machine.status()["problems"]) == (7, [])
     machine.stop()
     machine.reboot()
-    assert sum(period.stopped for period in machine.history(disk).periods) == 5
+    assert sum(period.stopped for period in machine.history(disk).periods) == 7
 
 
 def test_no_disk_is_stopped_while_the_runtime_directory_is_full(machine, monkeypatch):
@@ -285,7 +291,7 @@ def test_a_kill_at_any_turn_keeps_the_budget_and_the_history(machine, on_disk, p
         before = len(machine.log(disk))
         machine.reboot() if power_cut else machine.kill()
         assert power_cut or len(machine.log(disk)) == before
-    assert len(disk.stops_s) >= 3
+    assert len(disk.stops_s) >= (1 if power_cut else 3)  # A power cut empties the bucket.
     check_budget(disk.stops_s, 8)
     check_replay(machine.history(disk))
 
@@ -300,8 +306,7 @@ def test_a_power_cut_while_the_logs_disk_sleeps_refills_no_other_disks_budget(ma
     machine.reboot()
     machine.start()
     cycle(machine, other, 3)
-    check_budget(other.stops_s, 3)
-    assert len(home.stops_s) == 2
+    assert (len(other.stops_s), len(home.stops_s)) == (3, 1)
 
 
 def test_a_restart_wakes_no_disk_and_exit_saves_other_disks_history(machine):

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 from machine import DAY_S, check_budget, check_replay
@@ -115,7 +116,7 @@ def test_with_nothing_new_to_save_an_exit_wakes_nothing(machine):
 
 
 @pytest.mark.parametrize("echo_s", [None, 40])
-def test_no_stop_comes_within_the_timeout_of_a_save_and_no_save_teaches_the_learner(machine, echo_s):
+def test_no_stop_comes_within_the_timeout_of_a_save_and_no_save_teaches_the_learner(machine, monkeypatch, echo_s):
     home, other = machine.disk("sda"), machine.disk("sdb")
     machine.host.state_disk, machine.host.echo_s = home, echo_s
     machine.config |= {"cycles_per_day": 12, "disk": {"serial-sda": {"policy": "fixed:900"}}}
@@ -124,10 +125,12 @@ def test_no_stop_comes_within_the_timeout_of_a_save_and_no_save_teaches_the_lear
     machine.start()
     machine.wait(200)
     machine.use(home)
-    cycle(machine, other, 9)  # its reserve runs out while the log's disk is idle
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "MOST_UNSAVED_BYTES", 200_000)
+        cycle(machine, other, 8)  # Its rows make a save urgent while the log's disk is idle.
     machine.wait(3000)
     machine.use(home, then=3000)
-    assert ([by for _, by in home.wakes], len(home.stops_s), len(other.stops_s)) == (["user"], 2, 10)
+    assert ([by for _, by in home.wakes], len(home.stops_s), len(other.stops_s)) == (["user"], 2, 9)
     assert all(not 0 <= stop_s - write_s < 900 for stop_s in home.stops_s for write_s in writes_s)
     assert len(machine.log(home)) == 2
     assert Ending.SAVE in [period.ended_by for period in machine.history(home).periods]
@@ -281,6 +284,33 @@ def test_rows_that_cannot_be_saved_are_bounded_and_the_totals_stay_true(machine,
     assert 50 < len(periods) < 600
     assert all(period.ended_by for period in periods)
     check_replay(machine.history(disk))
+
+
+@pytest.mark.parametrize("log_on", ["an SSD", "the pool"])
+@pytest.mark.parametrize(
+    ("disks", "scale", "requests"), [(6, 30, 200), pytest.param(60, 1, 500, marks=pytest.mark.slow)]
+)
+def test_a_large_pool_with_a_request_every_five_seconds_has_every_period_logged(
+    machine, monkeypatch, disks, scale, requests, log_on
+):
+    """The pool is only read, and its file system writes again after a sync, so no routine save is ever free there."""
+    monkeypatch.setattr(store, "MOST_UNSAVED_BYTES", store.MOST_UNSAVED_BYTES // scale)
+    pool = [machine.disk(f"sd{n}", arrays=frozenset(["tank"])) for n in range(disks)]
+    if log_on == "the pool":
+        machine.host.state_disk, machine.host.echo_s = pool[0], 5
+    machine.start()
+    machine.wait(5)
+    for _ in range(requests):
+        for disk in pool:
+            machine.host.use(disk)
+        machine.wait(5)
+    machine.stop()
+    machine.reboot()
+    assert not [message for message in machine.host.messages if "dropped" in message]
+    for disk in pool:
+        periods = machine.history(disk).periods
+        assert len(periods) >= requests
+        assert max(later.burst_from_s - period.end_s for period, later in pairwise(periods)) < 0.01
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])

@@ -1,11 +1,17 @@
 """The wear budget across power cuts, time switched off and dry runs."""
 
 import errno
+import json
+import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 from machine import DAY_S, check_budget, check_replay
 
+from spinwise.daemon.host.interface import Signal
 from spinwise.daemon.log import database
+from spinwise.daemon.log.rows import disk_id
 from spinwise.learner.budget import Budget
 from spinwise.learner.controller import Controller
 from spinwise.learner.events import Burst, Failed, Idle, StopOrder
@@ -37,15 +43,40 @@ def refuse(*_):
 
 
 @pytest.mark.parametrize("at_home", [False, True])
-def test_a_power_cut_loses_at_most_two_tokens(machine, at_home):
+def test_after_a_power_cut_the_bucket_starts_empty_and_fills_at_its_usual_rate(machine, at_home):
     disk = machine.disk()
     machine.host.state_disk = disk if at_home else None
     machine.start()
-    for stops in range(1, 5):
-        cycle(machine, disk, stops)
-        before = left(machine, disk)
-        switch_off(machine, 0, cleanly=False)
-        assert before - 2.2 <= left(machine, disk) <= before + 0.01
+    cycle(machine, disk, 2)
+    switch_off(machine, 0, cleanly=False)
+    assert left(machine, disk) == pytest.approx(0, abs=0.01)
+    machine.use(disk, then=HOUR_S - 100)
+    assert len(disk.stops_s) == 2
+    machine.wait(200)
+    assert len(disk.stops_s) == 3
+    machine.wait(3 * HOUR_S)
+    switch_off(machine, 0)
+    assert left(machine, disk) == pytest.approx(3, abs=0.1)
+    check_replay(machine.history(disk))
+
+
+@pytest.mark.parametrize("end", ["crash", "restart", "stop"])
+@pytest.mark.parametrize("at_home", [False, True])
+def test_an_end_of_the_service_alone_keeps_the_bucket(machine, at_home, end):
+    disk = machine.disk()
+    machine.host.state_disk = disk if at_home else None
+    machine.start()
+    cycle(machine, disk, 2)
+    before = left(machine, disk)
+    if end == "restart":
+        machine.host.news.append(Signal.RESTART)
+    machine.kill() if end == "crash" else machine.stop()
+    machine.start()
+    assert left(machine, disk) == pytest.approx(before, abs=0.01)
+    cycle(machine, disk, 2)
+    assert len(disk.stops_s) == 4
+    switch_off(machine, 0, cleanly=False)
+    assert left(machine, disk) == pytest.approx(0, abs=0.01)
 
 
 @pytest.mark.parametrize("at_home", [False, True])
@@ -59,54 +90,135 @@ def test_a_small_budget_can_be_spent_to_the_last_token(machine, at_home):
     assert len(disk.stops_s) == 2
 
 
-def test_while_the_logs_disk_sleeps_another_has_half_its_budget_and_all_that_refills(machine):
+def test_while_the_logs_disk_sleeps_another_has_its_whole_budget_even_across_a_restart(machine):
     home, other = machine.disk("sda"), machine.disk("sdb")
     machine.host.state_disk = home
     machine.start()
-    cycle(machine, other, 14)
-    assert (len(other.stops_s), home.wakes) == (12, [])
-    assert "no stop is reserved" in machine.status(other)["problem"]
-    for _ in range(20):
-        machine.use(other, then=1.2 * HOUR_S)
-    assert (len(other.stops_s), home.wakes, machine.status(other)["problem"]) == (32, [], None)
-    before = left(machine, other)
-    switch_off(machine, 0, cleanly=False)
-    assert 11.9 < left(machine, other) <= before
-
-
-@pytest.mark.parametrize(("per_day", "stops"), [(24, 0), ("unlimited", 3)])
-def test_only_an_unlimited_budget_needs_no_reserve(machine, monkeypatch, per_day, stops):
-    disk = machine.disk()
-    monkeypatch.setattr(database, "write", refuse)
-    machine.config["cycles_per_day"] = per_day
+    cycle(machine, other, 12)
+    machine.host.news.append(Signal.RESTART)
+    machine.stop()
     machine.start()
-    cycle(machine, disk, 3)
-    assert (len(disk.stops_s), bool(machine.status(disk)["problem"])) == (stops, not stops)
+    cycle(machine, other, 14)
+    assert (len(other.stops_s), home.wakes, machine.status(other)["problem"]) == (24, [], None)
 
 
-def test_a_save_that_fails_reserves_nothing_more(machine, monkeypatch):
+def test_no_disk_is_woken_to_mark_the_log(machine):
+    home, other = machine.disk("sda", spinning=False), machine.disk("sdb")
+    machine.host.state_disk = home
+    machine.start()
+    cycle(machine, other, 3)
+    assert (other.stops_s, home.wakes) == ([], [])
+    assert "may be asleep" in machine.status(other)["problem"]
+    machine.use(home, then=100)
+    assert (len(other.stops_s), machine.status(other)["problem"]) == (1, None)
+    assert [by for _, by in home.wakes] == ["user"]
+
+
+@pytest.mark.parametrize("bucket", ["first", "stored"])
+@pytest.mark.parametrize(("per_day", "stops"), [(24, 0), ("unlimited", 3)])
+def test_only_an_unlimited_budget_is_spent_before_the_log_is_marked(machine, monkeypatch, per_day, stops, bucket):
+    disk, machine.config["cycles_per_day"] = machine.disk(), per_day
+    if bucket == "stored":
+        machine.start()
+        machine.wait(5)
+        machine.stop()
+        machine.reboot()
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "write", refuse)
+        machine.start()
+        cycle(machine, disk, 3)
+        assert len(disk.stops_s) == stops
+        assert stops or "cannot be written" in machine.status(disk)["problem"]
+    cycle(machine, disk, 2)
+    assert (len(disk.stops_s), machine.status(disk)["problem"]) == (stops + 2, None)
+
+
+@pytest.mark.parametrize("cleanly", [False, True])
+def test_a_marked_log_that_turns_read_only_holds_up_no_stop_and_returns_no_token(machine, monkeypatch, cleanly):
     disk = machine.disk()
     machine.start()
     machine.wait(5)
     monkeypatch.setattr(database, "write", refuse)
     cycle(machine, disk, 10)
-    assert len(disk.stops_s) == 2
+    assert len(disk.stops_s) == 10
+    for boots in (1, 2):
+        switch_off(machine, 0, cleanly)
+        assert left(machine, disk) == pytest.approx(0, abs=0.01)
+        machine.use(disk, then=1.5 * HOUR_S)
+        assert len(disk.stops_s) == 10 + boots
 
 
-def test_a_disk_that_is_plugged_in_after_the_power_cut_gets_no_token_back(machine, monkeypatch):
-    disk = machine.disk()
+@pytest.mark.parametrize("known_to_the_log", [False, True])
+def test_a_disk_that_is_plugged_in_after_the_power_cut_gets_no_token_back(machine, monkeypatch, known_to_the_log):
+    machine.disk("sdz")
+    disk = machine.disk() if known_to_the_log else None
     machine.start()
     machine.wait(5)
     with monkeypatch.context() as patch:
         patch.setattr(database, "write", refuse)
+        disk = disk or machine.disk()
         cycle(machine, disk, 2)
         machine.host.unplug(disk)
         machine.reboot()
     machine.start()
+    machine.wait(2 * HOUR_S)
     switch_off(machine, 0)
     machine.host.replug(disk, "/dev/sdq")
     machine.wait(1)
-    assert left(machine, disk) == pytest.approx(22, abs=0.01)
+    assert (len(disk.stops_s), left(machine, disk)) == (2, pytest.approx(2, abs=0.01))
+
+
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 16))])
+def test_no_order_of_ends_and_faults_returns_a_token(machine, monkeypatch, seed):
+    chance, write = random.Random(seed), database.write
+    disks = [machine.disk("sda"), machine.disk("sdb")]
+    machine.host.state_disk = disks[0] if seed % 2 else None
+    machine.host.longest_skip_s, machine.host.has_time_server = 3600, True
+    machine.config["cycles_per_day"] = 4
+    for _ in range(14):
+        monkeypatch.setattr(database, "write", chance.choice((write, write, refuse)))
+        machine.start(dry_run=chance.random() < 0.15)
+        for _ in range(chance.randrange(5)):
+            cycle(machine, chance.choice(disks), 2)
+            monkeypatch.setattr(database, "write", chance.choice((database.write, write, refuse)))
+        machine.wait(chance.choice((0, 0, 12 * HOUR_S)))
+        chance.choice((machine.kill, machine.stop))()
+        if chance.random() < 0.6:
+            machine.host.time_s += chance.choice((0, 12 * HOUR_S))
+            machine.reboot()
+    assert sum(len(disk.stops_s) for disk in disks) >= 8
+    for disk in disks:
+        check_budget(disk.stops_s, 4)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "tokens"),
+    [
+        ("reserve", {}, 22),
+        ("reserve", {"DISK": 20.0}, 0),
+        ("caps", {"DISK": ["NOW", 20.0]}, 0),
+        ("caps", {"1": [0.0, 20.0]}, 22),  # This cap is for another disk, from before this one's last row.
+        ("spent", {"at_s": "NOW", "except": []}, 0),
+        ("exact_budgets", None, 22),
+        ("exact_budgets", [], 0),
+    ],
+)
+def test_what_an_earlier_release_said_of_missing_stops_is_heeded_once(machine, key, value, tokens):
+    disk = machine.disk()
+    machine.start()
+    cycle(machine, disk, 2)
+    machine.stop()
+    text = json.dumps(value).replace("DISK", str(disk_id(disk.info.identity))).replace('"NOW"', str(machine.now_s))
+    with closing(sqlite3.connect(machine.dirs.log)) as db, db:
+        db.execute("DELETE FROM meta WHERE key LIKE 'in_use%'")
+        db.execute("INSERT INTO meta VALUES (?, ?)", (key, text))
+        db.execute("PRAGMA user_version = 3")
+    switch_off(machine, 0, cleanly=False)
+    assert left(machine, disk) == pytest.approx(tokens, abs=0.1)
+    machine.wait(HOUR_S)
+    before = left(machine, disk)
+    switch_off(machine, 0)
+    assert left(machine, disk) == pytest.approx(before, abs=0.01)
 
 
 @pytest.mark.parametrize(("synchronised", "cleanly", "gain"), [(True, True, 16), (False, True, 0), (True, False, 0)])
@@ -226,7 +338,7 @@ def test_a_dry_run_after_a_power_cut_does_not_clear_the_real_budgets_debt(machin
     machine.start(dry_run=True)
     assert left(machine, disk) == 24
     switch_off(machine, 0)
-    assert left(machine, disk) == pytest.approx(22, abs=0.01)
+    assert left(machine, disk) == pytest.approx(0, abs=0.01)
 
 
 def test_what_a_dry_run_learned_carries_over(machine):
