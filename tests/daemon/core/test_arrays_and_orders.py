@@ -101,11 +101,14 @@ def test_a_hold_keeps_the_disk_spinning_until_the_last_holder_goes(machine):
     check_replay(machine.history(disk))
 
 
-def test_a_hold_that_comes_during_the_save_calls_the_stop_off(machine):
+def test_a_hold_that_comes_in_the_middle_of_a_stop_calls_it_off(machine):
     disk = machine.disk()
-    machine.host.save_s, machine.config["cycles_per_day"] = 5, 3  # so few that each stop is saved first
     machine.start()
-    machine.use(disk, then=63)
+    machine.use(disk, then=50)
+    respond = disk.respond
+    disk.respond = lambda command: respond(command)._replace(took_s=5 if command.name == "SMART READ DATA" else 0)
+    machine.wait(13)
+    assert machine.status(disk)["budget_left"] < 23.1  # The stop has its token, and waits for the reading.
     machine.order("hold", disk)
     machine.wait(100)
     assert disk.stops_s == []

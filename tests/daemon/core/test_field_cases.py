@@ -258,9 +258,12 @@ def test_a_usb_disk_comes_back_under_another_name(machine, wanted):
 def test_names_are_swapped_in_the_middle_of_a_stop(machine):
     first, other = machine.disk("sdb"), machine.disk("sdz")
     machine.host.unplug(other)
-    machine.host.save_s, machine.config["cycles_per_day"] = 5, 3  # so few that each stop is saved first
     machine.start()
-    machine.use(first, then=63)
+    machine.use(first, then=50)
+    respond = first.respond
+    first.respond = lambda command: respond(command)._replace(took_s=5 if command.name == "SMART READ DATA" else 0)
+    machine.wait(13)
+    assert machine.status(first)["budget_left"] < 23.1  # The stop has its token, and waits for the reading.
     machine.host.unplug(first)
     machine.host.replug(other, "/dev/sdb")
     machine.host.news.clear()  # udev has not said so yet

@@ -117,6 +117,7 @@ def test_a_uas_disk_is_not_stopped_once_the_kernel_would_not_restart_it(machine)
 @pytest.mark.parametrize("facts", [{}, SAS, UAS])
 def test_after_one_bad_wake_it_is_not_stopped_until_its_owner_says_so(machine, facts, first_read):
     disk = machine.disk(first_read=first_read, **facts)
+    machine.config["cycles_per_day"] = "unlimited"  # The power cut would empty a bucket.
     machine.start()
     periods(machine, disk, 3)
     machine.reboot()
