@@ -8,9 +8,11 @@ from pathlib import Path
 
 import click
 
+from spinwise.admin.listings.child import Child
 from spinwise.cli.options import Flags, config_option, dirs_options, policy_options
 from spinwise.daemon.config.file import load_config
 from spinwise.daemon.host.dirs import DRY_RUN_VARIABLE, Dirs
+from spinwise.daemon.host.linux import helper
 from spinwise.daemon.host.linux.discovery import check_is_disk
 from spinwise.daemon.host.linux.system import LinuxHost
 from spinwise.daemon.ipc.clients import PUBLIC_VERBS, VERBS
@@ -42,6 +44,8 @@ def command(disks: tuple[str, ...], config: Path | None, dry_run: bool, dirs: Di
     for disk in disks:
         check_is_disk(disk)
     options = Options(dirs, partial(load_config, config), disks, flags, dry_run)
+    if not helper.SOCKET:  # so this is not the unit, for which systemd starts the keeper of listings
+        options = replace(options, start_keeper=Child(dirs).keep_running)
     with closing(LinuxHost()) as host:
         if instance := os.environ.get("SPINWISE_TRACE_INSTANCE"):  # set by the unit, which makes it
             options = replace(options, tracer=Tracefs(Path(instance), host.alarm))

@@ -14,8 +14,10 @@ from spinwise.daemon.core import events as e
 from spinwise.daemon.core.disk import LOOK_S
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.host.interface import Host, Job, Order, Signal
+from spinwise.daemon.host.linux.listings import wanted_file
 from spinwise.daemon.ipc import status
 from spinwise.daemon.ipc.clients import Clients
+from spinwise.daemon.ipc.listings import WantedFile
 from spinwise.daemon.log.store import Store
 from spinwise.daemon.roster import Managed, Roster
 from spinwise.daemon.saving.messages import Messages
@@ -44,6 +46,7 @@ class Options:
     flags: Mapping[str, Any] = field(default_factory=dict)
     dry_run: bool = False
     tracer: Tracer | None = None
+    start_keeper: Callable[[], None] | None = None  # of listings, where systemd does not start it
 
 
 class Service:
@@ -62,6 +65,7 @@ class Service:
         self._sender = Sender(host, self.roster)
         self._clients = Clients(self.roster, self._tell, options.dry_run)
         self._file = status.StatusFile(host, options.dirs, self._say)
+        self._listings = WantedFile(wanted_file(options.dirs), self._say, options.start_keeper)
         self._effects: deque[tuple[Managed, e.Effect]] = deque()
         self._checks: list[Managed] = []  # they wait for the end of the turn, as signals do
         self._signals = {Signal.RESCAN}
@@ -147,6 +151,7 @@ class Service:
         problems = self._problems()
         if self._file.stale or problems != self._clients.problems:
             self._file.write(self._own_status(), [managed.state for managed in self.roster.groups], self._now)
+        self._listings.tend(self._store.offset_s)
         self._clients.finish_turn(problems, self.status, self._now)
         if self._now.s >= self._ping_s + self._host.watchdog_s / 4:
             self._ping_s = self._now.s
@@ -248,6 +253,7 @@ class Service:
             if Signal.RESTORE in signals:
                 self._store.restore_spool()
                 self._file.expire()
+                self._listings.restore()
             if Signal.RELOAD in signals:
                 self._reload()
             if Signal.RESCAN in signals or self._power != self._host.power():
@@ -313,6 +319,7 @@ class Service:
         left_alone = [disk for disk, _ in roster.left_alone]
         self._saver.place(self._options.dirs.state, roster.groups, left_alone)
         self._messages.location.place(host.devices_under_messages(), roster.groups, left_alone)
+        self._listings.place([managed.state for managed in roster.groups], config.listings_limit_mb)
         self._trace.place({managed: list(managed.samplers) for managed in roster.groups})
         self._file.expire()
         for disk in (disk for managed in roster.groups for disk in managed.group.disks):
@@ -336,6 +343,7 @@ class Service:
         self._credit_time_off()
         self.roster.finish()
         self._trace.place({})
+        self._listings.close(restarting)
         store.flush()
         self._turn_until(lambda: not store.saving, LONGEST_LAST_SAVE_S)
         if self._saver.saves_at_exit(self._now.s, restarting):

@@ -25,7 +25,7 @@ class WantedFile:
         self._written: dict[str, Any] | None = None
 
     def place(self, states: Sequence[GroupState], limit_mb: int | None) -> None:
-        """Whenever the disks or the settings may have changed, or the runtime directory has lost a file."""
+        """Whenever the disks or the settings may have changed."""
         is_wanted = any(disk.plan.keep_listings for state in states for disk in state.group.disks)
         self._states, self._limit_mb, self._written = states if is_wanted else (), limit_mb, None
         # The folder is made in any case, or systemd would watch the whole runtime directory for it.
@@ -34,6 +34,10 @@ class WantedFile:
             self._path.parent.chmod(0o755)
             if not is_wanted:
                 self._path.unlink(missing_ok=True)
+
+    def restore(self) -> None:
+        """The runtime directory has lost files."""
+        self.place(self._states, self._limit_mb)
 
     def tend(self, offset_s: float, leaving: bool = False) -> None:
         """`offset_s` is how far the service's clock is ahead of the time since boot."""
@@ -63,6 +67,7 @@ class WantedFile:
         """The locks outlast a restart, since taking them again has to wait until each disk spins."""
         if restarting:
             self.tend(0.0, leaving=True)
+            self._states = ()
         else:
             self.place((), None)
 

@@ -150,7 +150,7 @@ def test_the_locks_follow_new_files_a_resize_a_remount_and_a_restart_and_end_wit
     assert guest.run(f"grep CapEff {worker}/status").split()[1] == "0" * 16
     assert guest.run(f"stat -c %u {worker}") not in ("0", guest.run("id -u spinwise"))
     assert guest.run(f"tail -n +3 {worker}/net/dev | cut -d: -f1") == "lo"
-    assert guest.run(f"journalctl -q -t spinwise-listings") == ""
+    assert guest.run("journalctl -q -t spinwise-listings") == ""
 
     guest.run(f"sed -i /keep_listings/d {CONFIG}; spinwise reload")
     guest.wait_until(f"! systemctl is-active {UNIT} && ! pgrep spinwise-lists")
