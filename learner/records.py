@@ -8,6 +8,7 @@ from spinwise.learner.events import Burst
 from spinwise.learner.settings import Power
 
 UNKNOWN = "unknown"  # shown for an idle period that no known program ended
+LONG_BURST_S = 60.0
 
 
 class Outcome(StrEnum):
@@ -43,6 +44,8 @@ class Cause:
     unit: str  # its systemd unit, or ""
     kind: str  # "read", "write", "command", or "metadata" for reads of folders and inodes alone
     first: bool  # whether it is what ended the period
+    busy_s: float = 0.0  # for how long it kept the disk busy. This is known only in a burst of LONG_BURST_S or more
+    earlier: bool = False  # its part is in the burst before the period, with which the watching began or ended
 
 
 class Period(NamedTuple):

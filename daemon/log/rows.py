@@ -86,12 +86,19 @@ def tally_of(row: Row) -> Tally:
 
 
 def causes_text(causes: Iterable[Cause]) -> str | None:
-    listed = [(cause.program, cause.unit, cause.kind, int(cause.first)) for cause in causes]
+    listed: list[list[object]] = []
+    for cause in causes:
+        listed.append([cause.program, cause.unit, cause.kind, int(cause.first)])
+        if cause.busy_s or cause.earlier:  # since format 4, and only in the few rows that need them
+            listed[-1] += [cause.busy_s, int(cause.earlier)]
     return dumps(listed) if listed else None
 
 
 def causes_of(text: str | None) -> tuple[Cause, ...]:
-    return tuple(Cause(program, unit, kind, bool(first)) for program, unit, kind, first in json.loads(text or "[]"))
+    def cause(program: str, unit: str, kind: str, first: int, busy_s: float = 0.0, earlier: int = 0) -> Cause:
+        return Cause(program, unit, kind, bool(first), float(busy_s), bool(earlier))
+
+    return tuple(cause(*each) for each in json.loads(text or "[]"))
 
 
 def period_row(disk: int, seq: int, end_seq: int | None, p: Period) -> Row:

@@ -12,6 +12,7 @@ from spinwise.learner.settings import DAY_S
 MOST_PROGRAMS = 20
 OTHER = "other"
 ONE_VISIT_S = 5.0  # a program's commands within this time count once
+FEWEST_VISITS = 3  # before a program is said to come every so often
 
 
 @dataclass
@@ -63,9 +64,16 @@ class Tally:
         if seen is None:
             seen = {"program": program, "unit": unit, "action": action, "count": 1, "wakes": 0, "every_s": None}
         elif at_s >= seen["at_s"] + ONE_VISIT_S:
-            seen |= {"count": seen["count"] + 1, "every_s": at_s - seen["at_s"]}
+            seen["count"] += 1
+            if seen["count"] >= FEWEST_VISITS:
+                seen["every_s"] = at_s - seen["at_s"]
         seen |= {"at_s": at_s, "unit": unit or seen["unit"]}
         self.commands = [*(other for other in self.commands if other is not seen), seen][-MOST_PROGRAMS:]
+
+    def end_command(self, program: str, at_s: float) -> None:
+        """A command that waits for a spin-up ends late, and the next one is still part of the same visit."""
+        for seen in [seen for seen in self.commands if seen["program"] == program][-1:]:
+            seen["at_s"] = max(seen["at_s"], at_s)
 
     def count_speed(self, slowed: bool, sped_up: bool) -> None:
         self.slows, self.speed_ups = self.slows + slowed, self.speed_ups + sped_up
