@@ -10,11 +10,12 @@ import numpy as np
 
 from spinwise.analysis.baselines import ten_minutes
 from spinwise.analysis.eras import Eras
+from spinwise.analysis.lasting import lasting_share
 from spinwise.analysis.ledger import Ledger
 from spinwise.analysis.logged import Demand, trace_of_log
 from spinwise.analysis.replay import Run
 from spinwise.analysis.trace import Trace
-from spinwise.learner.energy import Floats
+from spinwise.learner.energy import HOUR_S, Floats, saved_j
 from spinwise.learner.history import History, Periods
 from spinwise.learner.settings import DAY_S
 
@@ -151,12 +152,24 @@ def lasting_stops_per_day(ledger: Ledger) -> float:
 
 
 def a_year_wh(ledger: Ledger) -> Floats:
-    """What a year saves at the lasting rate of stops. Slowing takes nothing from the budget."""
+    """What a year saves at the lasting rate of stops. A disk that can slow does so in place of each stop it lacks."""
     if not (days := ledger.trace.elapsed_s / DAY_S):
         return np.zeros(2)
-    lasting = lasting_stops_per_day(ledger) * days / ledger.stops if ledger.stops else 1.0
-    a_day_wh: Floats = ledger.savings.wh @ np.where(ledger.savings.stopped, lasting, 1.0) / days
-    return a_day_wh * YEAR_DAYS
+    saved_wh = ledger.saved_wh
+    if (lasting := lasting_share(ledger)) != 1:
+        by_stops_wh = ledger.savings.wh @ ledger.savings.stopped - _by_slowing_instead_wh(ledger)
+        saved_wh = saved_wh - (1 - lasting) * by_stops_wh
+    return saved_wh / days * YEAR_DAYS
+
+
+def _by_slowing_instead_wh(ledger: Ledger) -> Floats:
+    """What slowing alone would have saved in the idle periods that had a stop, on a disk that was seen to slow."""
+    settings = ledger.eras.latest
+    if settings.slow_after_s is None or not ledger.slow_s.any():
+        return np.zeros(2)
+    slow_s = (ledger.trace.gap_s[ledger.period[ledger.stopped]] - settings.slow_after_s).clip(0)
+    saved_wh: Floats = np.sum(saved_j(settings, np.zeros_like(slow_s), slow_s, stopped=False), axis=1) / HOUR_S
+    return saved_wh
 
 
 def ends(small_and_large: Floats) -> Range:
