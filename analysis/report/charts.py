@@ -14,8 +14,10 @@ from spinwise.analysis.ledger import Ledger
 from spinwise.analysis.plots import BLUE, GREEN, INK, ORANGE, PALE, RED
 from spinwise.analysis.report.days import Calendar
 from spinwise.analysis.report.findings import Findings
-from spinwise.learner.energy import HOUR_S, Floats
-from spinwise.learner.settings import DAY_S
+from spinwise.analysis.tokens import token_in_s
+from spinwise.learner.energy import HOUR_S, Bools, Floats
+from spinwise.learner.events import Configure
+from spinwise.learner.settings import DAY_S, learns
 from spinwise.learner.text import duration
 
 DURATION_TICKS_S = (1, 10, 60, 600, HOUR_S, 6 * HOUR_S, 2 * DAY_S, 30 * DAY_S, 365 * DAY_S)
@@ -31,6 +33,7 @@ MOST_SLEEP_CELLS = 50_000  # years of days are drawn in coarser steps
 TREND_POINTS = 48
 # What is drawn as pixels cannot follow the page's theme, so these suit a light and a dark one.
 ASLEEP, SLOW, SPINNING = to_rgba("#129474"), to_rgba("#5b9bea"), to_rgba("#8593a1", 0.3)
+NO_TOKEN = to_rgba("#e07b1a")
 
 
 def energy_step(disk: Findings) -> tuple[str, float]:
@@ -105,9 +108,20 @@ def idle_lengths(axes: Axes, disk: Findings) -> None:
     _duration_ticks(axes.xaxis, edges_s[0], edges_s[-1])
 
 
+def timeouts_with_the_budget(disk: Findings) -> tuple[Floats, Bools]:
+    """How long each idle period had to last for a stop, and whether the stop had to wait for a token."""
+    ledger, timeout_s = disk.ledger, disk.account.timeout_s
+    events = disk.history.events if disk.history else [Configure(min(disk.trace.first_s, 0.0), disk.settings)]
+    token_s = token_in_s(events, ledger.at_s[ledger.stopped], disk.trace.start_s)
+    # A learner's own timeout already allows for the token, so any token after the minimum timeout has put it off.
+    wanted_s = ledger.eras.at("min_timeout_s", disk.trace.start_s) if learns(disk.settings.policy) else timeout_s
+    return np.maximum(timeout_s, token_s), token_s > wanted_s
+
+
 def timeouts(axes: Axes, disk: Findings) -> None:
     idle = disk.trace.gap_s > 0
-    at_s, timeout_s = disk.calendar.start_s[idle], disk.account.timeout_s[idle]
+    timeout_s, waited = (each[idle] for each in timeouts_with_the_budget(disk))
+    at_s = disk.calendar.start_s[idle]
     finite = np.isfinite(timeout_s)
     low_s = float(timeout_s[finite].min(initial=max(disk.settings.min_timeout_s, 1.0))) / 1.5
     high_s = float(timeout_s[finite].max(initial=60.0)) * 1.5
@@ -115,7 +129,10 @@ def timeouts(axes: Axes, disk: Findings) -> None:
     shown_s = np.where(finite, timeout_s, never_s)
     dots = np.linspace(0, len(at_s) - 1, min(len(at_s), MOST_DOTS)).astype(int)
     alpha = 0.8 if len(dots) < 300 else 0.3
-    axes.plot(at_s[dots], shown_s[dots], ".", color=ASLEEP, alpha=alpha, markeredgewidth=0, rasterized=True)
+    for its, colour in ((dots[~waited[dots]], ASLEEP), (dots[waited[dots]], NO_TOKEN)):
+        axes.plot(at_s[its], shown_s[its], ".", color=colour, alpha=alpha, markeredgewidth=0, rasterized=True)
+    if waited.any():
+        axes.plot([], [], "o", color=NO_TOKEN, markersize=4, label="waited for a token")
     begin_s, end_s = disk.calendar.extent_s
     if len(at_s) >= 10 * TREND_POINTS:
         step = ((at_s - begin_s) / (end_s - begin_s) * TREND_POINTS).astype(int)

@@ -97,7 +97,8 @@ def _charts(disk: Findings) -> list[Chart]:
         (
             charts.timeouts,
             "The timeout over time",
-            "A dot is how long the disk had to be idle for a stop, in one period.",
+            "A dot is how long the disk had to be idle for a stop, in one period. Each stop takes a token from the "
+            "wear budget, and waits if none is left.",
         ),
         (
             charts.trade_off,

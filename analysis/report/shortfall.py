@@ -8,11 +8,12 @@ from spinwise.analysis.baselines import TEN_MINUTES_S
 from spinwise.analysis.figures import Account
 from spinwise.analysis.ledger import Ledger
 from spinwise.learner.energy import Floats
+from spinwise.learner.policies.scarcity import AIMED_LEVEL
 from spinwise.learner.records import Outcome
 from spinwise.learner.settings import DAY_S, learns
 
 UNHEEDED = (Outcome.FAILED, Outcome.IGNORED, Outcome.UNCONFIRMED)
-LOW_BUDGET_SHARE = 0.25  # the learner raises its timeouts well before the last stop is spent
+LOW_BUDGET_SHARE = 2 * AIMED_LEVEL  # under a scarce budget the learner's bucket swings about that level
 LATE_S = 60.0  # more than the service takes to look, and to flush
 
 
