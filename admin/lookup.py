@@ -38,7 +38,7 @@ class Board:
 
     def named(self, name: str) -> list[Named]:
         """The disks beneath a name. Of a pool with a solid-state cache, only those that can sleep."""
-        if exact := [disk for disk in self._disks if name in (disk["identity"], disk["device"])]:
+        if exact := [disk for disk in self._disks if name in (disk["identity"], disk["device"], disk.get("serial"))]:
             return [self._on(exact[0]["device"])]
         from spinwise.daemon.host.linux.naming import Resolver, can_sleep
 

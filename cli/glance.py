@@ -109,7 +109,7 @@ def _waiting(jobs: Sequence[dict[str, Any]]) -> Iterator[Line]:
     """The nearest deadline first. Jobs that are alike share a line."""
     alike: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for job in sorted(jobs, key=lambda job: math.inf if job["deadline_in_s"] is None else job["deadline_in_s"]):
-        disks = (" or " if job["any"] else " and ").join(map(_name, job["disks"]))
+        disks = (" or " if job["any"] else " and ").join(map(_awaited, job["disks"]))
         awaited = f"the next use of {disks}" if job["next_use"] else disks
         alike.setdefault((job["unit"] or job["command"] or "", awaited), []).append(job)
     shown = list(alike.items())[:SHOWN_JOBS]
@@ -125,13 +125,20 @@ def _waiting(jobs: Sequence[dict[str, Any]]) -> Iterator[Line]:
         yield Line(f"  {who} for {awaited}, {deadline}.", hang=4)
     if hidden := len(jobs) - sum(len(each) for _, each in shown):
         yield Line(f"  `spinwise status --json` lists the other {hidden:,}.", hang=4)
-    for command in dict.fromkeys(_release(each[0]) for _, each in shown):
-        yield Line(f"  To release a job now, wake its disks: {command}", hang=4)
+    yield from (Line(f"  {how}", hang=4) for how in dict.fromkeys(_release(each[0]) for _, each in shown))
+
+
+def _awaited(disk: Disk) -> str:
+    return _name(disk) if disk["device"] else f"{disk['label'] or disk['identity']} (unplugged)"
 
 
 def _release(job: dict[str, Any]) -> str:
-    disks = job["disks"][:1] if job["any"] else job["disks"]
-    return " && ".join(f"sudo spinwise wake {disk['device']}" for disk in disks)
+    devices = [disk["device"] for disk in job["disks"]]
+    if job["any"] and any(devices):
+        devices = [next(filter(None, devices))]
+    if not all(devices):
+        return "To release a job whose disk is unplugged, plug that disk in."
+    return "To release a job now, wake its disks: " + " && ".join(f"sudo spinwise wake {device}" for device in devices)
 
 
 def _table(disks: Sequence[Disk], dry_run: bool, columns: int) -> Iterator[Line]:
@@ -222,7 +229,8 @@ def _details(disk: Disk, status: Status) -> Iterator[Line]:
 
 def _facts(disk: Disk, status: Status) -> Iterator[tuple[str, str | None]]:
     settings, shown, wake = disk["settings"], disk["shown"], disk["last_wake"]
-    yield "Disk", _listed(disk["model"], disk["identity"], disk["group"] and f"sleeps with {disk['group']}")
+    names = dict.fromkeys([disk["identity"], disk.get("serial")])
+    yield "Disk", _listed(disk["model"], *names, disk["group"] and f"sleeps with {disk['group']}")
     yield "State", _state(disk, status["dry_run"])
     if status["running"] and disk["reason"]:
         yield "Timeout", f"{duration(disk['timeout_s'])} (policy {settings['policy']}): {disk['reason']}"

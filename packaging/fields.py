@@ -10,7 +10,7 @@ STATUS = {
     "waiting": "The jobs that wait in when-awake, the oldest first.",
 }
 JOB = {
-    "disks": "The disks that it waits for, each with device, identity and label.",
+    "disks": "The disks that it waits for, each with identity, label and device, which is null while it is unplugged.",
     "any, next_use": "Whether it has those flags.",
     "waited_s": "How long it has waited.",
     "deadline, deadline_in_s": "When it runs at the latest, as Unix time and in seconds from now, or null for never.",
@@ -19,6 +19,7 @@ JOB = {
 }
 DISK = {
     "device, identity, model, group": "Which disk it is, and its array or null. The identity outlasts a reboot.",
+    "serial": "The serial number that a USB disk itself has given, or null.",
     "label": "Its mount point, or else its label, or an empty string.",
     "state": "spinning, standby or unknown.",
     "slow": "true while it turns at low RPM. Its state is then spinning.",

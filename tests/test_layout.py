@@ -36,7 +36,7 @@ def test_imports_run_one_way(folder):
 def test_the_parts_of_the_daemon_form_no_cycle():
     parts = {path.relative_to(ROOT / "daemon").parts[0] for path in (ROOT / "daemon").rglob("*.py")} - {"__init__.py"}
     assert parts == {"core", "protocols", "host", "tracing", "log", "saving", "config", "ipc", "demo"} | {
-        f"{name}.py" for name in ("loop", "roster", "sending", "quirks", "veto")
+        f"{name}.py" for name in ("loop", "roster", "docks", "sending", "quirks", "veto")
     }
     needs = {}
     for part in parts:

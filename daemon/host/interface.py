@@ -36,6 +36,7 @@ class DiskInfo:
     # leads to the same platters.
     arrays: frozenset[str] = frozenset()
     label: str = ""  # what its owner knows the disk by: a mount point, or a file system's label
+    serial: str = ""  # of a USB disk, as the disk itself has given it. udev may know only its bridge's
 
     @property
     def spindles(self) -> set[str]:

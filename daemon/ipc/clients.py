@@ -5,7 +5,8 @@ from typing import Any
 
 from spinwise.daemon.core import events as e
 from spinwise.daemon.core.orders import INTERRUPTED
-from spinwise.daemon.host.interface import Order
+from spinwise.daemon.host.interface import DiskInfo, Order
+from spinwise.daemon.ipc.claims import Claim
 from spinwise.daemon.ipc.waiting import WaitingJobs
 from spinwise.daemon.roster import Managed, Roster, Tell
 
@@ -17,7 +18,7 @@ VERBS = ("hold", "sleep", "wake", "clear", "reload", "events", "status", "jobs",
 class Clients:
     def __init__(self, roster: Roster, tell: Tell, dry_run: bool) -> None:
         self._roster, self._tell, self._dry_run = roster, tell, dry_run
-        self._holds: dict[Order, str] = {}  # each with its disk's identity
+        self._holds: dict[Order, Claim] = {}
         self._listeners: list[Order] = []  # they are told each event
         self._watchers: dict[Order, object] = {}  # they are told each change of state. The value is the last news
         self.jobs = WaitingJobs(roster)
@@ -31,7 +32,7 @@ class Clients:
         return bool(self._listeners or self._watchers or self.jobs)
 
     def holds(self, managed: Managed) -> bool:
-        return any(disk.info.identity in self._holds.values() for disk in managed.group.disks)
+        return any(claim.find() in managed.group.disks for claim in self._holds.values())
 
     def take(self, order: Order, now: e.Now) -> None:
         if order.withdrawn:
@@ -106,10 +107,10 @@ class Clients:
         if self._dry_run and order.verb in ("sleep", "wake"):
             self.answer(order, "this is a dry run, which sends no commands (sudo spinwise dry-run off ends it)")
             return
-        managed, identity = found
+        managed, disk = found
         self._unanswered.add(order)
         if order.verb == "hold":
-            self._holds[order] = identity
+            self._holds[order] = Claim(self._roster, disk)
             self._tell(managed, e.Held(True, False))
         self._tell(managed, e.Ordered(order, order.verb))
 
@@ -121,9 +122,9 @@ class Clients:
             self._watchers[watcher] = states
             watcher.tell({"disks": states})
 
-    def _find(self, name: str) -> tuple[Managed, str] | None:
+    def _find(self, name: str) -> tuple[Managed, DiskInfo] | None:
         """An identity beats any other name, since two bridges with one serial number both have it among their names."""
         infos = [(managed, disk.info) for managed in self._roster.groups for disk in managed.group.disks]
         found = [(managed, info) for managed, info in infos if name == info.identity]
         found += [(managed, info) for managed, info in infos if name == info.device or name in info.names]
-        return (found[0][0], found[0][1].identity) if found else None
+        return found[0] if found else None

@@ -83,6 +83,7 @@ def _describe(state: GroupState, disk: Disk, now: Now) -> dict[str, Any]:
     health = quirks.read_at_s is not None and by_keys(quirks, _HEALTH) | {"age_s": max(now.s - quirks.read_at_s, 0.0)}
     return {
         **by_keys(disk.info, ("device", "identity", "label", "model")),
+        "serial": disk.info.serial or None,
         "state": disk.says,
         "slow": disk.state is State.SLOW,
         "group": group.around.name or None,

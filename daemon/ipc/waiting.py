@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from spinwise.daemon.core.orders import _sleeps as is_left_asleep
 from spinwise.daemon.host.dirs import MOST_WAITING_JOBS, PACKET_BYTES
 from spinwise.daemon.host.interface import Order
+from spinwise.daemon.ipc.claims import Claim
 from spinwise.daemon.roster import Roster
 
 LONGEST_TEXT = 400  # characters of a command or a unit's name that are kept
@@ -35,6 +36,7 @@ class Request(BaseModel):
 class _Job:
     number: int
     request: Request
+    claims: dict[str, Claim]  # by the identity that the job gave
     since_s: float
     told: object = None  # the news that it was last sent
 
@@ -58,7 +60,9 @@ class WaitingJobs:
         except ValidationError:
             return "the service does not understand that job: restart it after an upgrade"
         shortened = {"command": _shortened(request.command), "unit": request.unit and _shortened(request.unit)}
-        self._jobs[order] = _Job(next(self._numbers), request.model_copy(update=shortened), now_s)
+        infos = [disk.info for disk in self._roster.disks if disk.info.identity in request.disks]
+        claims = {info.identity: Claim(self._roster, info) for info in infos}
+        self._jobs[order] = _Job(next(self._numbers), request.model_copy(update=shortened), claims, now_s)
         self._told_all = None
         return None
 
@@ -69,17 +73,13 @@ class WaitingJobs:
         """Each job hears only what could end its own wait, so that a busy disk does not wake a thousand processes."""
         if not self._jobs:
             return
-        disks = {disk.info.identity: (is_left_asleep(disk), disk.uses) for disk in self._roster.disks}
-        if disks == self._told_all:
+        roster = self._roster
+        facts = [(disk, is_left_asleep(disk), disk.uses, roster.is_guessed(disk.info)) for disk in roster.disks]
+        if (facts, roster.left_alone) == self._told_all:
             return
-        self._told_all = disks
+        self._told_all = facts, roster.left_alone
         for order, job in self._jobs.items():
-            news = {
-                identity: {"asleep": disks[identity][0], "uses": disks[identity][1] if job.request.next_use else 0}
-                for identity in job.request.disks
-                if identity in disks
-            }
-            if news != job.told:
+            if (news := _news_for(job)) != job.told:
                 job.told = news
                 order.tell({"disks": news})
 
@@ -101,11 +101,7 @@ class WaitingJobs:
         request, waited_s = job.request, now_s - job.since_s
         left_s = None if request.at_most_s is None else max(request.at_most_s - waited_s, 0.0)
         return {
-            "disks": [
-                {"device": disk.info.device, "identity": disk.info.identity, "label": disk.info.label}
-                for disk in self._roster.disks
-                if disk.info.identity in request.disks
-            ],
+            "disks": [_names_of(claim) for claim in job.claims.values()],
             "any": request.any_disk,
             "next_use": request.next_use,
             "waited_s": waited_s,
@@ -115,6 +111,22 @@ class WaitingJobs:
             "unit": request.unit if private else None,
             "command": request.command if private else None,
         }
+
+
+def _news_for(job: _Job) -> dict[str, dict[str, Any]]:
+    """A disk that is left out holds the job back no longer. A USB disk that was taken away counts as asleep."""
+    news: dict[str, dict[str, Any]] = {}
+    for identity, claim in job.claims.items():
+        if disk := claim.find():
+            news[identity] = {"asleep": is_left_asleep(disk), "uses": disk.uses if job.request.next_use else 0}
+        elif claim.may_come_back():
+            news[identity] = {"asleep": True, "uses": None}
+    return news
+
+
+def _names_of(claim: Claim) -> dict[str, str | None]:
+    device = claim.info.device if claim.find() else None
+    return {"device": device, "identity": claim.info.identity, "label": claim.info.label}
 
 
 def _shortened(text: str) -> str:

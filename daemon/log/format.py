@@ -106,6 +106,7 @@ META = {
     "emptied_s": "the disks that have no row after this time had no token left then",
     "history_unsaved": "whether the spool holds something worth waking a disk for at exit",
     "log_asleep": "whether the log's disk may be asleep, so that a restart does not read it",
+    "docks": "USB disks: serials (identity by serial number), and by bridge its disks and read_in (the attachment)",
     "sockets": "which USB socket owns a serial number that several enclosures share",
 }
 RETIRED_META = {  # Formats 1 to 3 wrote these. `recovery.py` turns them into the keys above, and sets them to null.

@@ -31,6 +31,8 @@ def stored(request, machine):
     facts, disks = json.loads((folder / "facts.json").read_text()), plug_in(machine)
     machine.host.suspend(facts["host"]["suspended_s"])
     machine.host.time_s, machine.config = facts["host"]["time_s"], dict(CONFIG)
+    for disk in disks:  # with a lower odometer, a USB disk would be taken for another
+        disk.starts = (facts["disks"][disk.info.device]["status"]["shown"].get("starts") or 0) + 1
     return [(disk, facts["disks"][disk.info.device]) for disk in disks]
 
 
