@@ -7,8 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from posixpath import dirname
 
+from spinwise.daemon.host.linux.links import without_links
+
 LARGEST_BYTES = 512 * 1024  # of any one file
-MOST_LINKS = 16
 MOST_ENTRIES = 50_000  # in any one folder
 _NO_LOSS = ("/proc/", "/etc/ssl/", "/etc/polkit-1/", "/etc/credstore")  # closed on every machine, and run no command
 
@@ -27,26 +28,19 @@ class Files:
 
     def resolve(self, path: str) -> str | None:
         """The path without links. None if it leads where nothing may be read."""
-        done, steps, links = "", path.split("/")[::-1], 0
-        while steps:
-            if (step := steps.pop()) in ("", ".", ".."):
-                done = dirname(done).rstrip("/") if step == ".." else done
-                continue
-            here = f"{done}/{step}"
-            if here not in self._pinned or not any(steps):
-                if reason := self._reason_against(here):
-                    self.leave_out(path, reason)
-                    return None
-                if (target := self._link(here)) is not None:
-                    if (links := links + 1) > MOST_LINKS:
-                        return None
-                    steps += target.split("/")[::-1]
-                    here = "" if target.startswith("/") else done
-            done = here
-        return done or "/"
+        refusals: list[str] = []
+        real = without_links(path, lambda step: self._target(step, refusals))
+        if reason := next(iter(refusals), None) or (real and self._reason_against(real)):
+            self.leave_out(path, reason)
+            return None
+        return real
+
+    def nearest(self, path: str) -> str:
+        """The path without those of its links that may be read. That is enough to tell which mount it is on."""
+        return without_links(path, lambda step: self._target(step, [])) or path
 
     def locate(self, path: str) -> Path | None:
-        """For a reader of its own, such as SQLite."""
+        """Where a regular file really is. None for anything else."""
         return Path(f"{self._root}{self.resolve(path)}") if stat.S_ISREG(self._mode(path)) else None
 
     def exists(self, path: str) -> bool:
@@ -110,7 +104,13 @@ class Files:
             path = dirname(path)
         return self._mounts.get(path)
 
-    def _link(self, path: str) -> str | None:
+    def _target(self, path: str, refusals: list[str]) -> str | None:
+        """Where a link leads. If the path may not be looked at, the reason is added to `refusals`."""
+        if path in self._pinned:
+            return None
+        if reason := self._reason_against(path):
+            refusals.append(reason)
+            return None
         if path not in self._links:
             try:
                 self._links[path] = os.readlink(self._root + path)

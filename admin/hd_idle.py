@@ -10,6 +10,7 @@ from typing import Literal
 
 from spinwise.admin.config_writing import replace_config, with_keys
 from spinwise.admin.doctor.machine import Machine, lasting_link
+from spinwise.admin.lines import Assignment, assignments_in
 from spinwise.admin.units import words as split
 from spinwise.daemon.config.file import parse_config, read_settings
 from spinwise.daemon.config.statements import dotted
@@ -26,9 +27,6 @@ Tables = dict[str, dict[str, object]]  # keys by disk, and under "" those for al
 DEFAULTS_FILE = Path("/etc/default/hd-idle")
 DEFAULT_TIMEOUT_S = 600
 
-_ASSIGNMENT = re.compile(
-    r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*("(?:[^"\\]|\\.)*"|'[^']*'|(?:[^\n\\#]|\\.)*)([^\n]*)""", re.M | re.S
-)
 _JOINED = re.compile(r"-([ailt])([^\s]+)")  # getopt takes -i600, and only the original uses getopt
 _GO_ONLY = ("-c", "-p", "-s", "-I")
 _WITH_VALUE = ("-a", "-i", "-c", "-p", "-s", "-l", "-t")
@@ -89,17 +87,16 @@ def as_started(machine: Machine) -> tuple[Setup, str]:
 
 def read_setup(path: Path) -> Setup:
     text = re.sub(r"\r\n?", "\n", read_settings(path))
-    last = {found[1]: found for found in _ASSIGNMENT.finditer(text)}
+    last = {found.name: found for found in assignments_in(text)}
     values: dict[str, list[str]] = {}
     setup = Setup()
     for name in ("START_HD_IDLE", "HD_IDLE_OPTS"):
         if found := last.get(name):
             try:
-                values[name] = _words(found[2], found[3])
+                values[name] = _words(found)
                 setup = parse(values[name]) if name == "HD_IDLE_OPTS" else setup
             except ValueError as error:
-                line = text.count("\n", 0, found.start()) + 1
-                raise BadInput(f"{path}: line {line}: {name}: {error}") from None
+                raise BadInput(f"{path}: line {found.number}: {name}: {error}") from None
     if not values:
         raise BadInput(f"{path}: it sets neither HD_IDLE_OPTS nor START_HD_IDLE, so there is nothing to import")
     setup.runs &= values.get("START_HD_IDLE") != ["false"]
@@ -233,13 +230,12 @@ def merge(tables: Tables, path: Path, aliases: Aliases) -> list[str]:
     ]
 
 
-def _words(value: str, rest: str) -> list[str]:
-    quoted = len(value) > 1 and value[0] in "\"'" and value[-1] == value[0]
-    if rest.strip()[:1] not in ("", "#") or (not quoted and value[:1] in ('"', "'")):
+def _words(assignment: Assignment) -> list[str]:
+    if not assignment.is_well_quoted:
         raise ValueError("its quotes do not match")
-    if re.search("[$`]", value):
+    if re.search("[$`]", assignment.value):
         raise ValueError("it uses $ or `, and the file is not run as a script: write the options out")
-    words = shlex.split((value[1:-1] if quoted else value).replace("\\\n", ""))
+    words = shlex.split(assignment.value)
     if odd := next((word for word in words if not word.isprintable()), None):
         raise ValueError(f"{odd!r} holds a character that cannot be printed")
     return words

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from spinwise.admin.files import Files
 
-_ASSIGNMENT = re.compile(r"""(?:export\s+)?([\w.]+)\s*(\+?)=\s*(?:"([^"]*)|'([^']*)|([^#]*))""")
+_ASSIGNMENT = re.compile(
+    r"""^[ \t]*(?:export[ \t]+)?([\w.]+)[ \t]*(\+?)=[ \t]*("(?:[^"\\]|\\.)*"|'[^']*'|(?:[^\n\\#]|\\.)*)([^\n]*)""",
+    re.M | re.S,
+)
 
 
 class Line(NamedTuple):
@@ -17,6 +20,24 @@ class Line(NamedTuple):
     @property
     def where(self) -> str:
         return f"{self.path}, line {self.number}" if self.number else self.path
+
+
+class Assignment(NamedTuple):
+    name: str
+    adds: bool  # TLP's KEY+=VALUE adds to a list
+    value: str  # without its quotes
+    is_well_quoted: bool
+    number: int  # of its first line
+
+
+def assignments_in(text: str) -> Iterator[Assignment]:
+    """The KEY=VALUE lines of a file that a shell or systemd would read. No variable is filled in."""
+    for found in _ASSIGNMENT.finditer(text):
+        name, plus, written, rest = found.groups()
+        is_quoted = len(written) > 1 and written[0] in "\"'" and written[-1] == written[0]
+        is_well_quoted = rest.strip()[:1] in ("", "#") and (is_quoted or not written.startswith(('"', "'")))
+        value = (written[1:-1] if is_quoted else written.lstrip("\"'")).replace("\\\n", "")
+        yield Assignment(name, bool(plus), value, is_well_quoted, text.count("\n", 0, found.start()) + 1)
 
 
 def lines_of(files: Files, *paths: str) -> Iterator[Line]:
@@ -34,12 +55,12 @@ def lines_of(files: Files, *paths: str) -> Iterator[Line]:
 
 
 def assignments(files: Files, *paths: str) -> dict[str, Line]:
-    """KEY=VALUE lines, of which the last stands. TLP's KEY+=VALUE adds to a list."""
+    """Each key's value, after all of the files."""
     keys: dict[str, Line] = {}
-    for line in lines_of(files, *paths):
-        if found := _ASSIGNMENT.match(line.text):
-            before = keys[found[1]].text if found[2] and found[1] in keys else ""
-            keys[found[1]] = line._replace(text=f"{before} {found[3] or found[4] or found[5] or ''}".strip())
+    for path in paths:
+        for name, adds, value, _, number in assignments_in(files.text(path)):
+            before = keys[name].text if adds and name in keys else ""
+            keys[name] = Line(f"{before} {value}".strip(), path, number)
     return keys
 
 

@@ -25,7 +25,9 @@ def own_program() -> str:
     pip puts it where neither looks. Root is to run it, so it is the service's copy, which only root can change.
     """
     service = None if shutil.which("spinwise", path="/usr/bin:/bin") else Units().get("spinwise.service")
-    return next((word for line in (service.commands() if service else ()) for word in words(line.text)), "spinwise")
+    return next(
+        (word for line in (service.commands["ExecStart"] if service else ()) for word in words(line.text)), "spinwise"
+    )
 
 
 def restart_events() -> None:

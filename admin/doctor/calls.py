@@ -1,7 +1,7 @@
 """What a command line does to a disk. Each use of a tool that matters is a row."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -43,6 +43,12 @@ SMART_POLL = Use(
     Effect.POLL,
     "Give `smartctl` the option `-n standby`: it then skips a sleeping disk, and exits with 2.",
 )
+SDPARM_TIMER = Use(
+    "sdparm",
+    rf"{_SET}(?:\S*,)?(?:STANDBY(?:_Z)?(?:=1)?|SZ?CT=(?!0+\b)\w+)(?:,\S*)?",
+    Effect.TIMER,
+    "Take the command out, and turn the timer off.",
+)
 USES = (
     Use("hdparm", r"-[a-zA-Z]*S ?(\S+)", Effect.TIMER, f"Take `{{option}}` out, or use `-S 0`. {NEXT_BOOT}", is_timer),
     Use("hdparm", r"-[a-zA-Z]*B ?([\d$%]\S*)", Effect.LOW_APM, f"Use `-B 254` instead. {NEXT_BOOT}", is_low_apm),
@@ -54,7 +60,7 @@ USES = (
     Use("smartctl", rf"{_SET}standby,now", Effect.STOP, _LEAVE_IT),
     SMART_POLL,
     Use("smartctl", r"(?:-[ijaAxH]*n ?|--nocheck[= ])(?:standby|idle|\$)\S*", Effect.ASKS),
-    Use("sdparm", rf"{_SET}(?:\S*,)?STANDBY(?:_Z)?(?:=1)?(?:,\S*)?", Effect.TIMER, "Take the command out."),
+    SDPARM_TIMER,
     Use("sdparm", r"(?:-C ?|--command[= ])stop", Effect.STOP, _LEAVE_IT),
     Use("sg_start", r"--stop|-r?S|--pc[= ]3", Effect.STOP, _LEAVE_IT),
     Use("hd-idle", r"-t", Effect.STOP, _LEAVE_IT),
@@ -69,11 +75,12 @@ USES = (
     ),
     Use("spinwise", r"is-awake|when-awake", Effect.GUARD),
 )
-# A known program, or a variable that is named after one, and what follows it up to the end of the command.
-_COMMAND = re.compile(
-    rf"(?<![\w.-])({'|'.join(dict.fromkeys(use.program for use in USES))})\}}?(?![\w./=-])(?=([^;|&#]*))", re.I
+TOOL = "|".join(dict.fromkeys(use.program for use in USES))
+# A tool's name or path, a variable that is named after it, or a search for it.
+_NAMES_A_TOOL = re.compile(
+    rf"(?:.*/)?({TOOL})|\$\{{?(?i:({TOOL})(?:_?(?:bin|cmd|path|exe))?)(?::?[-=][^}}]*)?\}}?"
+    rf"|\$\((?:which|command -v|type -[pP]) ({TOOL})\)"
 )
-_PRINTED = re.compile(r"\b(echo|logger|printf?)\b((?!\$\()[^;|&`])*$")
 
 
 class Call(NamedTuple):
@@ -84,19 +91,22 @@ class Call(NamedTuple):
     targets: tuple[str, ...]  # the devices that it names, as patterns
 
 
-def calls_in(line: str) -> Iterator[Call]:
-    """A plain search of one line in any language. It runs nothing, and works out no variable."""
-    # Without its quotes and commas, a list of arguments in Python or Perl reads like a command.
-    line = re.sub(r"""["']\s*,|["']""", "", line)
-    for command in _COMMAND.finditer(line):
-        if _PRINTED.search(line, 0, command.start()):
-            continue
-        program, arguments = command[1].lower(), " ".join(command[2].split()).rstrip(")]` ")
-        named = re.findall(r"/dev/(?!null)[^\s)`]*", arguments)
-        targets = tuple(re.sub(r"[$%{].*", "*", name) for name in named) or ("*",)
-        for use in (use for use in USES if re.fullmatch(use.program, program)):
-            for found in re.finditer(rf"(?<!\S)(?:{use.option})(?!\S)", arguments):
-                unknown = use.harms is not None and bool(re.search("[$%]", found[1]))
-                if unknown or use.harms is None or use.harms(found[1]):
-                    yield Call(use, f"{program} {arguments}"[:200].strip(), found[0], not unknown, targets)
-                    break
+def tool_named(word: str) -> str | None:
+    found = _NAMES_A_TOOL.fullmatch(word)
+    return found and (found[1] or found[2] or found[3]).lower()
+
+
+def calls_of(tool: str, words: Sequence[str]) -> list[Call]:
+    """What a tool does with these arguments."""
+    arguments = " ".join(" ".join(words).split())
+    named = re.findall(r"/dev/(?!null)[^\s)`]*", arguments)
+    targets = tuple(re.sub(r"[$%{].*", "*", name) for name in named) or ("*",)
+    calls = []
+    for use in (use for use in USES if re.fullmatch(use.program, tool)):
+        for found in re.finditer(rf"(?<!\S)(?:{use.option})(?!\S)", arguments):
+            unknown = use.harms is not None and bool(re.search("[$%]", found[1]))
+            if unknown or use.harms is None or use.harms(found[1]):
+                calls.append(Call(use, f"{tool} {arguments}"[:200].strip(), found[0], not unknown, targets))
+                break
+    asks_first = any(call.use.effect is Effect.ASKS for call in calls) and tool == "smartctl"
+    return [call for call in calls if not (asks_first and call.use.effect is Effect.POLL)]

@@ -34,6 +34,7 @@ class Finding:
     seen: str = ""  # what the service has seen it do
     program: str = ""  # as the service would see it, and in which unit
     unit: str = ""
+    only_if_seen: bool = False  # its line may never run, so it is dropped unless the service has seen that
     # If `doctor --fix` can do it. These are as in a Fix.
     files: Mapping[str, str] = field(default_factory=dict, compare=False)
     commands: tuple[Command, ...] = ()

@@ -34,18 +34,32 @@ def own_settings(machine: Machine) -> Iterator[Finding]:
             yield from _findings(machine, disk)
 
 
+def turning_the_timer_off(machine: Machine, disk: DiskInfo) -> str:
+    """The line that undoes sdparm's standby timer. An adapter turns that into an ATA disk's old kind of timer."""
+    is_ata = _setter(machine, disk) == _ATA
+    return _line(disk, "hdparm -S 0" if is_ata else f"{_SCSI} {_NO_STANDBY[_SCSI]}")
+
+
+def _setter(machine: Machine, disk: DiskInfo) -> str:
+    has_answered_identify = machine.shown(disk).get("smart_enabled") is not None
+    return _ATA if disk.bus == "ata" or has_answered_identify else _SCSI
+
+
+def _line(disk: DiskInfo, command: str) -> str:
+    """The service reads the new setting at once, if the disk spins."""
+    link = quote(lasting_link(disk))
+    return f"sudo spinwise wake {link}; sudo {command} {link}"
+
+
 def _findings(machine: Machine, disk: DiskInfo) -> Iterator[Finding]:
     def advice(check: str, what: str, fix: str, terms: Terms, command: str) -> Finding:
         if (tool := command.split()[0]) in _PACKAGES and not machine.has_program(tool):
             fix += f" Install the package {_PACKAGES[tool]} first."
-        # The service reads the new setting at once, if the disk spins.
-        link = quote(lasting_link(disk))
-        lines = (f"sudo spinwise wake {link}; sudo {command} {link}",)
-        return Finding(check, (disk.device,), what, fix, False, terms, lines)
+        return Finding(check, (disk.device,), what, fix, False, terms, (_line(disk, command),))
 
     quirks = quirks_of(machine.shown(disk), disk.bus)
     apm = quirks.apm or 255
-    setter = _ATA if disk.bus == "ata" or quirks.smart_enabled is not None else _SCSI  # only ATA's IDENTIFY tells that
+    setter = _setter(machine, disk)
     in_tlp = ", and TLP's `DISK_APM_LEVEL_ON_BAT` likewise" * machine.has_program("tlp")
     raise_apm = f"Raise the level. {_KEEP_APM}{in_tlp}."
     if worn := parking_wear(quirks, Settings(**machine.status(disk)["settings"])):

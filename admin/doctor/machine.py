@@ -2,7 +2,9 @@
 
 import re
 import shlex
+import subprocess
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Any, NamedTuple
 from spinwise.admin.files import Files
 from spinwise.admin.install import SYSTEM_PATH
 from spinwise.admin.lines import Line
-from spinwise.admin.units import Units
+from spinwise.admin.units import Systemctl, Units, ask_systemd
 from spinwise.daemon.host.interface import DiskInfo
 from spinwise.daemon.host.linux.topology import attribute
 
@@ -31,9 +33,23 @@ class Mount(NamedTuple):
         return (self.source.startswith("/dev/") and self.kind != "fuse") or self.kind == "zfs"
 
 
+class User(NamedTuple):
+    name: str
+    id: int
+    home: str
+
+
 class Container(NamedTuple):
     tool: str  # the command that manages it
     name: str  # or else its short id
+
+
+def zpool_get(pool: str, name: str) -> str:
+    command = ["zpool", "get", "-H", "-o", "value", name, pool]
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(command, capture_output=True, text=True, env={"PATH": SYSTEM_PATH}, timeout=10)
+        return done.stdout.strip()
+    return ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,8 @@ class Machine:
     resting: Collection[str] = ()  # the devices that a read might wake
     told: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # each device's status, if the service runs
     containers: Mapping[str, str] = field(default_factory=dict)  # their names, by id
+    systemctl: Systemctl = ask_systemd
+    pool_property: Callable[[str, str], str] = zpool_get  # by a ZFS pool's name and its own. That may wake the pool
 
     @cached_property
     def mounts(self) -> list[Mount]:
@@ -69,7 +87,13 @@ class Machine:
 
     @cached_property
     def units(self) -> Units:
-        return Units(self.files)
+        return Units(self.files, self.systemctl)
+
+    @cached_property
+    def users(self) -> list[User]:
+        """root, and the accounts of people."""
+        rows = re.findall(r"^([^:\n]+):[^:]*:(\d+):[^:]*:[^:]*:(/[^:]*):", self.text("/etc/passwd"), re.M)
+        return [User(name, int(id_), home) for name, id_, home in rows if id_ == "0" or 1000 <= int(id_) < 60_000]
 
     def is_active(self, program: str, *units: str) -> bool:
         return self.command_line(program, *units) is not None
@@ -86,6 +110,17 @@ class Machine:
     def running(self, program: str) -> list[str] | None:
         """The arguments of a process with that name."""
         return next((words[1:] for name, words in self.processes if name == program[:COMM_BYTES]), None)
+
+    def unit_of(self, program: str) -> str:
+        """The unit or container in which a process with that name runs. Empty if there is none."""
+        folders = self.root.glob("proc/[0-9]*")
+        groups = (attribute(at / "cgroup") for at in folders if attribute(at / "comm") == program[:COMM_BYTES])
+        group = next(groups, "")
+        if found := re.search(r"(docker|libpod)[-/]([0-9a-f]{64})", group):
+            return f"{found[1]}-{found[2]}.scope"
+        if found := re.search(r"lxc\.payload\.[^/\n]+", group):
+            return found[0]
+        return "".join(re.findall(r"[^/\n]+\.(?:service|scope)", group)[-1:])
 
     def status(self, disk: DiskInfo) -> Mapping[str, Any]:
         return self.told.get(disk.device, {})
@@ -132,7 +167,7 @@ class Machine:
         return [_unescaped(line.split()[0]) for line in self.text("/proc/swaps").splitlines()[1:]]
 
     def holding(self, path: str) -> tuple[str, ...]:
-        under = self.devices_under(path)
+        under = self.devices_under(path if path.startswith("/dev/") else self.files.nearest(path))
         return devices(disk for disk in self.disks if disk.device in under)
 
     def named(self, name: str) -> list[DiskInfo]:
@@ -152,9 +187,11 @@ class Machine:
     def _reason_against(self, mount: Mount) -> str | None:
         if _ELSEWHERE.fullmatch(mount.kind):
             return "they are on the network, or mounted on demand"
-        # A pool such as mergerfs does not say which disks it is made of.
-        pooled = self.resting if mount.kind.startswith("fuse.") else ()
-        under = self.devices_under(mount.point) if self.resting and mount.on_a_device else pooled
+        under: Collection[str] = ()
+        if self.resting and mount.on_a_device:
+            under = self.devices_under(mount.point)
+        elif self.resting and mount.kind.startswith("fuse."):  # a pool whose disks are not known may have any
+            under = self.devices_under(mount.point) or self.resting
         at_risk = {*under} & {*self.resting}
         return _could_wake(at_risk) if at_risk else None
 

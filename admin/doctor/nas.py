@@ -1,15 +1,10 @@
-"""Where NAS systems keep what their web interfaces set: TrueNAS, Unraid, Proxmox and OpenMediaVault."""
+"""OpenMediaVault writes some files from what its web interface sets."""
 
-import re
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
-from spinwise.admin.doctor.finding import POLL, Finding, Terms
-from spinwise.admin.doctor.machine import Machine, lasting_link
-from spinwise.admin.lines import lines_of
+from spinwise.admin.doctor.finding import Finding
+from spinwise.admin.doctor.machine import Machine
 
-LVM_CONF = "/etc/lvm/lvm.conf"
 # The files that OpenMediaVault writes, and the page that each comes from.
 _OMV_PAGES = {
     "/etc/smartmontools/hdparm.d/": "Storage > Disks > Edit",
@@ -17,26 +12,6 @@ _OMV_PAGES = {
     "/etc/smartd.conf": "Storage > S.M.A.R.T.",
     "/var/lib/openmediavault/cron.d/": "System > Scheduled Tasks",
 }
-
-
-def proxmox(machine: Machine) -> Iterator[Finding]:
-    """pvestatd asks LVM for the state of its storage every few seconds, and LVM looks for labels on every disk."""
-    if not machine.is_active("pvestatd") or not re.search(r"^lvm(thin)?:", machine.text("/etc/pve/storage.cfg"), re.M):
-        return
-    settings = " ".join(line.text for line in lines_of(machine.files, LVM_CONF))
-    listed = " ".join(re.findall(r'filter\s*=\s*\[((?:\s*"[^"]*"\s*,?)*)', settings))
-    volumes = [path for path in machine.files.glob("/sys/class/block/dm-*/dm/uuid") if machine.text(path)[:4] == "LVM-"]
-    in_lvm = {device for path in volumes for device in machine.holding(f"/dev/{path.split('/')[4]}")}
-    for disk in machine.disks:
-        with suppress(re.error):
-            rejected = (re.search(p, name) for p in re.findall(r'"r.([^"]*)."', listed) for name in disk.names)
-            if disk.device not in in_lvm and not any(rejected):
-                what = "pvestatd keeps running LVM's commands, which may read the disk in search of volumes."
-                fix = f"If `spinwise why` names vgs or lvs, add this to `global_filter` in {LVM_CONF}."
-                terms = Terms(
-                    POLL.saves, "LVM no longer sees the disk, so first check that `sudo pvs` does not list it."
-                )
-                yield Finding("Proxmox", (disk.device,), what, fix, False, terms, (f'"r|{lasting_link(disk)}.*|",',))
 
 
 def redirected(machine: Machine, finding: Finding) -> Finding:

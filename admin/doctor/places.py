@@ -1,14 +1,15 @@
-"""Where a machine runs commands from: cron, units, boot scripts, hooks, monitors and running scripts."""
+"""Where a machine runs commands from: units, boot scripts, hooks, monitors and running scripts."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from shlex import quote
 from typing import NamedTuple
 
 from spinwise.admin.doctor.machine import Machine
+from spinwise.admin.doctor.scripts import embedded
 from spinwise.admin.lines import Line, lines_of
-from spinwise.admin.units import started_by
+from spinwise.admin.units import Unit, Units, all_commands
 from spinwise.daemon.host.interface import DiskInfo
 
 
@@ -47,26 +48,8 @@ _MONITORS = {  # the files in which its owner gives each its commands
     "collectd": "/etc/collectd.conf /etc/collectd/*.conf /etc/collectd/*.d/*.conf",
     "telegraf": "/etc/telegraf/*.conf /etc/telegraf/*.d/*.conf",
 }
-_CRON_ENTRY = re.compile(r"(@\w+|(?:[\d*]\S*\s+){2}(?:\S+\s+){2}\S+)\s+(.*)")
-_CRONTABS = "/etc/crontab /etc/cron.d/* /var/spool/cron/crontabs/* /var/spool/cron/* /etc/crontabs/*"
-_RARE_TIMER = re.compile(r"daily|weekly|monthly|yearly|(.* )?\d+:\d+(:\d+)?( \w+)?|\d+ ?(d|days?|w|weeks?)")
-
-
-def cron(machine: Machine) -> Iterator[Place]:
-    paths = (path for path in machine.files.glob(*_CRONTABS.split()) if not re.search(r"cron\.d/.*[^\w-]", path))
-    for line in lines_of(machine.files, *paths):
-        if entry := _CRON_ENTRY.match(line.text):
-            command = re.sub(r"^root\s+", "", entry[2])
-            yield Place("cron", [line._replace(text=command)], _cron_runs(entry[1]), unit="cron.service")
-    for line in lines_of(machine.files, "/etc/anacrontab"):
-        if entry := re.match(r"[\d@]\S*\s+\d+\s+\S+\s+(.*)", line.text):
-            yield Place("anacron", [line._replace(text=entry[1])], Runs.RARELY)
-
-
-def _cron_runs(schedule: str) -> Runs:
-    if schedule == "@reboot":
-        return Runs.ONCE
-    return Runs.RARELY if re.match(r"@(?!hourly)|\d+\s+\d+\s", schedule) else Runs.OFTEN
+_RARE_TIME = re.compile(r"(.* )?\d+:\d+:\d+( \S+)?|\d+(d|w|month|y)\b.*")  # as systemd prints them
+_STOCK = ("systemd-", "modprobe@")  # systemd's own units run no tool for disks
 
 
 def scripts(machine: Machine) -> Iterator[Place]:
@@ -80,7 +63,7 @@ def scripts(machine: Machine) -> Iterator[Place]:
 def monitors(machine: Machine) -> Iterator[Place]:
     for program in filter(machine.is_active, _MONITORS):
         for line in lines_of(machine.files, *machine.files.glob(*_MONITORS[program].split())):
-            yield Place(program, [line], Runs.OFTEN)
+            yield Place(program, [line._replace(text=embedded(line.text))], Runs.OFTEN)
     for path in machine.files.glob("/etc/munin/plugins/*") if machine.is_active("munin-node") else ():
         yield Place("Munin", [Line(quote(path), path)], Runs.OFTEN)
 
@@ -93,30 +76,52 @@ def processes(machine: Machine) -> Iterator[Place]:
 
 
 def systemd(machine: Machine) -> Iterator[Place]:
-    """The enabled units, those that the service has seen at work, and init scripts."""
-    done: set[tuple[str, Runs]] = set()
+    """The enabled units, the timers, the units that the service has seen at work, and init scripts."""
+    units = machine.units
     seen = [r["unit"] or "" for told in machine.told.values() for r in told.get("commands") or () if r["every_s"]]
-    for name, runs in (dict.fromkeys(machine.units.enabled, Runs.ONCE) | dict.fromkeys(seen, Runs.OFTEN)).items():
-        yield from in_unit(machine, name, runs, None, done)
-    for link in machine.files.glob("/etc/rc[S2-5].d/S??*"):
-        if machine.units.get(f"{link.rpartition('/')[2][3:]}.service") is None:  # which would take its place
+    names = dict.fromkeys([*units.enabled, *(timer.name for timer in units.timers)], Runs.ONCE)
+    yield from in_units(units, names | dict.fromkeys(seen, Runs.OFTEN))
+    links = {link: f"{link.rpartition('/')[2][3:]}.service" for link in machine.files.glob("/etc/rc[S2-5].d/S??*")}
+    units.load(links.values())
+    for link, name in links.items():
+        if (unit := units.get(name)) is None or unit.source:  # a unit of the same name takes the script's place
             yield Place("the boot", [Line(quote(link), link)], Runs.ONCE)
 
 
-def in_unit(
-    machine: Machine, name: str, runs: Runs, disks: Sequence[DiskInfo] | None, done: set[tuple[str, Runs]]
-) -> Iterator[Place]:
-    """Its own commands, and those of the units that it starts."""
-    if (name, runs) in done or (unit := machine.units.get(name)) is None:
-        return
-    done.add((name, runs))
-    if name.endswith(".timer"):
-        times = unit.values("OnCalendar", "OnUnitActiveSec", "OnUnitInactiveSec")
-        runs = max((Runs.RARELY if _RARE_TIMER.fullmatch(time) else Runs.OFTEN for time in times), default=Runs.ONCE)
-    if name.endswith((".timer", ".path")):
-        yield from in_unit(machine, started_by(unit), runs, disks, done)
-    for other in " ".join(unit.values("Wants", "Requires")).split():
-        yield from in_unit(machine, other, Runs.ONCE, disks, done)
-    restarts = unit.values("Restart")[-1:] == ["always"] and unit.values("RestartSec")
-    commands = unit.commands("ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost")
-    yield Place(name, commands, Runs.OFTEN if restarts else runs, disks, name)
+def user_timers(machine: Machine) -> Iterator[Place]:
+    """They run only while their user's own systemd does."""
+    for user in machine.users:
+        is_running = machine.files.is_folder(f"/run/user/{user.id}")
+        if is_running and machine.files.resolve(f"{user.home}/.config/systemd/user"):
+            units = Units(machine.files, machine.systemctl, user.id)
+            for place in in_units(units, dict.fromkeys((timer.name for timer in units.timers), Runs.ONCE)):
+                yield place._replace(runner=f"{user.name}'s {place.runner}")
+
+
+def in_units(units: Units, names: Mapping[str, Runs], disks: Sequence[DiskInfo] | None = None) -> Iterator[Place]:
+    """Their own commands, and those of the units that they start."""
+    most: dict[str, Runs] = {}
+    while names := {name: runs for name, runs in names.items() if runs > most.get(name, -1)}:
+        most |= names
+        units.load(name for name in names if not name.startswith(_STOCK))
+        started: dict[str, Runs] = {}
+        for name, runs in names.items():
+            # What systemd-cron has made of a crontab is found in that crontab.
+            if name.startswith(_STOCK) or (unit := units.get(name)) is None or "cron" in unit.source:
+                continue
+            yield Place(
+                unit.name, all_commands(unit), Runs.OFTEN if unit.restarts_after_a_pause else runs, disks, unit.name
+            )
+            for other, its_runs in _started_by(unit, runs):
+                started[other] = max(started.get(other, Runs.ONCE), its_runs)
+        names = started
+
+
+def _started_by(unit: Unit, runs: Runs) -> Iterator[tuple[str, Runs]]:
+    """What the system's targets want is enabled, so they are not followed."""
+    yield from ((name, Runs.ONCE) for name in unit.wants if not name.endswith(".target"))
+    if unit.name.endswith(".timer"):
+        runs = max(
+            (Runs.RARELY if _RARE_TIME.fullmatch(time) else Runs.OFTEN for time in unit.times), default=Runs.ONCE
+        )
+    yield from ((name, runs) for name in unit.starts)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from shlex import quote
 
 from spinwise.admin import hd_idle as hd_idle_options
 from spinwise.admin.doctor.calls import NEXT_BOOT, Effect, is_low_apm, is_timer
@@ -67,6 +68,9 @@ def tlp(machine: Machine) -> Iterator[Finding]:
 
     if not machine.has_program("tlp") or values_of("TLP_ENABLE") != ["1"]:
         return
+    # From TLP 1.9 the owner can choose the battery's settings on mains too. Later releases name the profiles.
+    can_switch = machine.has_battery or machine.has_program("tlp-pd")
+    profiles = ("AC", "PRF", "BAT", "BAL", "SAV") if can_switch else ("AC", "PRF")
     listed = [machine.named(f"/dev/disk/by-id/{n}") or machine.named(f"/dev/{n}") for n in values_of("DISK_DEVICES")]
     kinds: tuple[tuple[str, Callable[[str], bool], Callable[[DiskInfo], bool], str, str], ...] = (
         ("DISK_SPINDOWN_TIMEOUT", is_timer, bool, _OWN_TIMER, "0"),
@@ -74,7 +78,7 @@ def tlp(machine: Machine) -> Iterator[Finding]:
         ("AHCI_RUNTIME_PM", "auto".__eq__, lambda disk: disk.bus in ("ata", "usb"), _SUSPENDS, "on"),
     )
     for stem, competes, applies, effect, harmless in kinds:
-        for key in (f"{stem}_ON_AC", *[f"{stem}_ON_BAT"] * machine.has_battery):
+        for key in (f"{stem}_ON_{profile}" for profile in profiles):
             # A value for each of DISK_DEVICES, where the last stands for the rest.
             old, new, on = values_of(key), values_of(key), list[DiskInfo]()
             for index, disks in enumerate(listed if old else ()):
@@ -120,14 +124,30 @@ def hd_idle(machine: Machine) -> Iterator[Finding]:
     for disk in machine.disks if setup.runs else ():
         rules = [rule for rule in setup.disks if disk in machine.named(rule.name)] or [setup.default]
         if timeouts := sorted({setup.timeout_s(r, variant) for r in rules for variant in setup.variants} - {0}):
-            yield _rival(
-                "hd-idle",
-                (disk.device,),
-                f"hd-idle {state}, and stops the disk after {' or '.join(f'{s} s' for s in timeouts)} (-i).",
-                "Carry its settings over with `sudo spinwise import-hd-idle --write`, then run "
-                "`sudo systemctl disable --now hd-idle`.",
-                program="hd-idle",
-            )
+            what = f"hd-idle {state}, and stops the disk after {' or '.join(f'{s} s' for s in timeouts)} (-i)."
+            yield _ending_hd_idle(machine, _rival("hd-idle", (disk.device,), what, "", program="hd-idle"))
+
+
+def _ending_hd_idle(machine: Machine, finding: Finding) -> Finding:
+    """How it is ended depends on what has started it."""
+    unit = machine.unit_of("hd-idle") or "hd-idle.service"
+    carry = "Carry its settings over with `sudo spinwise import-hd-idle --write`"
+    if container := machine.container(unit):
+        tool, name = container.tool, quote(container.name)
+        # Podman restarts no container that was stopped, unless a unit does so.
+        no_restart = (f"sudo docker update --restart=no {name}",) if tool == "docker" else ()
+        return replace(
+            finding,
+            what=f"{finding.what} It runs in container {container.name}.",
+            fix=f"{carry}. Then stop the container, and take it out of any compose file or unit that starts it.",
+            lines=(*no_restart, f"sudo {tool} stop {name}"),
+            terms=RIVAL._replace(costs="Whatever else runs in that container stops too."),
+            unit=unit,
+        )
+    if unit == "hd-idle.service":
+        return replace(finding, fix=f"{carry}, then run `sudo systemctl disable --now hd-idle`.")
+    fix = f"{carry}. Then take it out of {unit}, which has started it, and end it."
+    return replace(finding, fix=fix, lines=("sudo pkill -x hd-idle",), unit=unit)
 
 
 def laptop_mode(machine: Machine) -> Iterator[Finding]:

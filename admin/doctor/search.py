@@ -1,114 +1,140 @@
-"""A plain search for known commands, in each place and in the scripts that it names."""
+"""The known commands in each place and in the scripts that it runs, as findings."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import cache
-from posixpath import basename, dirname
+from functools import cache, partial
 from shlex import quote
 from typing import NamedTuple
 
-from spinwise.admin.doctor.calls import IF_AWAKE, SMART_POLL, Call, Effect, calls_in
+from spinwise.admin.doctor.calls import IF_AWAKE, SDPARM_TIMER, SMART_POLL, Call, Effect
 from spinwise.admin.doctor.finding import POLL, RIVAL, Finding
+from spinwise.admin.doctor.firmware import turning_the_timer_off
 from spinwise.admin.doctor.machine import Machine, devices
 from spinwise.admin.doctor.places import Place, Runs
-from spinwise.admin.lines import Line, lines_of
+from spinwise.admin.doctor.scripts import Certainty, Script, Step, script_at, script_of
+from spinwise.admin.lines import Line
 from spinwise.daemon.host.interface import DiskInfo
 
 MOST_SCRIPTS = 200  # from any one place
-LONGEST_LINE = 2000
-# Each word, and whether it follows one that runs it or stands where a command would.
-_WORD = re.compile(
-    r"""(?:(?:[;|&(`]\s*)?(?<![\w.-])(?:/[\w/]+/)?(\.|source|(?:ba|da)?sh|python[\d.]*|perl|run-parts)\s+(?:-\S+\s+)*"""
-    r"""|(^|[;|&(`]\s*))?"""
-    r"""(?:["'](/[\w./ -]+)["']|([\w.+@/-]+))"""
-)
-_ENDLESS = re.compile(r"\bwhile[ [(]*(?:true|True|:|1\b|sleep)")
-# These do what their settings say, and another check reads those.
-_NOT_SEARCHED = re.compile(r"/(proc|sys|dev)/.*|.*/(tlp[\w-]*|laptop_mode|lmt-udev|95hdparm-apm|udev/hdparm|spinwise)")
+# A change to these takes effect only through their own tool.
+_NOT_EDITED = re.compile(r"/systemd/|/spool/(fcron|incron)/")
 
 
 class Sighting(NamedTuple):
     call: Call
     line: Line
+    certainty: Certainty
     place: Place
     disks: Sequence[DiskInfo]
 
 
 def sightings(machine: Machine, places: Iterable[Place]) -> list[Sighting]:
-    @cache
-    def script(path: str) -> tuple[list[tuple[Call, Line]], list[str], bool]:
-        return _read(machine, [] if "\0" in machine.files.text(path, 200) else list(lines_of(machine.files, path)))
-
+    read = cache(partial(script_at, machine))
     found: list[Sighting] = []
     for place in places:
-        calls, paths, loops = _read(machine, place.lines)
-        for number, path in enumerate(paths):  # which grows
-            if number == MOST_SCRIPTS:
-                machine.files.leave_out(path, f"the search follows at most {MOST_SCRIPTS} scripts from one place")
-                break
-            more, named, its_loop = script(path)
-            calls, loops = calls + more, loops or its_loop
-            paths += [each for each in named if each not in paths]
-        place = place._replace(runs=Runs.OFTEN) if loops else place
-        found += _unguarded(machine, [Sighting(*each, place, _disks(machine, each[0], place)) for each in calls])
+        steps, repeats = _reached(machine, script_of(machine, place.lines), read)
+        place = place._replace(runs=Runs.OFTEN) if repeats else place
+        seen = []
+        for step in steps:
+            if call := step.call:
+                certainty = step.certainty if call.certain else Certainty.DOUBTFUL
+                seen.append(Sighting(call, step.line, certainty, place, _disks(machine, call, place)))
+        found += _with_guards(machine, seen)
     return found
 
 
 def findings(machine: Machine, seen: Iterable[Sighting]) -> Iterator[Finding]:
-    """A line that several places lead to is told once, with the one that runs it most."""
-    firsts: dict[tuple[str, str], Place] = {}
-    for call, line, its_place, disks in sorted(seen, key=lambda sighting: -sighting.place.runs):
-        effect, program = call.use.effect, call.command.split()[0]
-        lasts, polls = effect in (Effect.TIMER, Effect.LOW_APM), effect in (Effect.POLL, Effect.ASKS)
-        repeats = its_place.runs is not Runs.ONCE and (polls or effect is Effect.STOP)
-        if not disks or not (lasts or repeats):
-            continue
-        place = firsts.setdefault((line.where, call.option), its_place)
-        start = place.lines[-1]
-        origin = "" if start.path == line.path or place.runner == place.unit else f", from {start.where}"
-        does = effect.value + ("" if call.certain else ", unless its value turns that off")
-        what = f"{line.where}: `{call.command}` {does}. It is run by {place.runner}{origin}."
-        serious = call.certain and (lasts or place.runs is Runs.OFTEN)
-        # One fix has to do for all of its disks.
-        fix = IF_AWAKE if polls and any(map(machine.wakes_if_asked, disks)) else call.use.fix.format(option=call.option)
-        lines = _skipping(machine, line, place) if fix == SMART_POLL.fix else ()
-        terms = POLL if polls else RIVAL
-        yield Finding(program, devices(disks), what, fix, serious, terms, lines, program=program, unit=place.unit)
+    """A line that several places lead to is told once, with the place that runs it most surely and most often."""
+    firsts: dict[tuple[str, str], Sighting] = {}
+    for sighting in sorted(seen, key=lambda sighting: (-sighting.certainty, -sighting.place.runs)):
+        effect = sighting.call.use.effect
+        lasts = effect in (Effect.TIMER, Effect.LOW_APM)
+        recurs = sighting.place.runs is not Runs.ONCE and effect in (Effect.POLL, Effect.ASKS, Effect.STOP)
+        if sighting.disks and (lasts or recurs):
+            first = firsts.setdefault((sighting.line.where, sighting.call.option), sighting)
+            if first.certainty == sighting.certainty:
+                yield _finding(machine, sighting._replace(place=first.place), lasts)
+
+
+def _finding(machine: Machine, sighting: Sighting, lasts: bool) -> Finding:
+    call, line, certainty, place, disks = sighting
+    program, polls = call.command.split()[0], call.use.effect in (Effect.POLL, Effect.ASKS)
+    start = place.lines[-1]
+    origin = "" if start.path == line.path or place.unit in place.runner.split() else f", from {start.where}"
+    does = call.use.effect.value + ("" if call.certain else ", unless its value turns that off")
+    condition = " It stands under a condition, so it may never run." if certainty is Certainty.CONDITIONAL else ""
+    what = f"{line.where}: `{call.command}` {does}. It is run by {place.runner}{origin}.{condition}"
+    serious = certainty is Certainty.PLAIN and (lasts or place.runs is Runs.OFTEN)
+    # One fix has to do for all of its disks.
+    fix = IF_AWAKE if polls and any(map(machine.wakes_if_asked, disks)) else call.use.fix.format(option=call.option)
+    lines: tuple[str, ...] = ()
+    if fix == SMART_POLL.fix:
+        lines = _skipping(machine, line, place)
+    elif call.use is SDPARM_TIMER:
+        lines = (*_taking_out(machine, line), *(turning_the_timer_off(machine, disk) for disk in disks))
+    return Finding(
+        program,
+        devices(disks),
+        what,
+        fix,
+        serious,
+        POLL if polls else RIVAL,
+        lines,
+        program=program,
+        unit=place.unit,
+        only_if_seen=certainty is Certainty.DOUBTFUL,
+    )
+
+
+def _written(machine: Machine, line: Line) -> str:
+    """The line as it stands in its file. Empty if sed should not edit that."""
+    if not line.number or _NOT_EDITED.search(line.path):
+        return ""
+    return "".join(machine.text(line.path).split("\n")[line.number - 1 : line.number])
 
 
 def _skipping(machine: Machine, line: Line, place: Place) -> tuple[str, ...]:
     """The lines that add `-n standby`, where the command is written out on one line of a script."""
-    written = machine.text(line.path).split("\n")[line.number - 1 : line.number]
-    if not written or not re.search(r"smartctl +-(?!.*(-n|--nocheck)[ =])", written[0]) or "/systemd/" in line.path:
+    if not re.search(r"smartctl +-(?!.*(-n|--nocheck)[ =])", _written(machine, line)):
         return ()
     edit = f"sudo sed -i '{line.number}s/smartctl  *-/smartctl -n standby -/g' {quote(line.path)}"
     looping = place.runner == place.unit and place.unit not in machine.units.timed
     return (edit, f"sudo systemctl try-restart {quote(place.unit)}") if looping else (edit,)
 
 
-def _read(machine: Machine, lines: Sequence[Line]) -> tuple[list[tuple[Call, Line]], list[str], bool]:
-    """The calls in them, the scripts that they name, and whether they go round for ever."""
-    texts = [(re.sub(r"\s#.*", "", line.text[:LONGEST_LINE]), line) for line in lines]
-    calls = [(call, line) for text, line in texts for call in calls_in(text)]
-    named = (path for text, line in texts for path in _scripts(machine, text, dirname(line.path)))
-    real = filter(None, map(machine.files.resolve, dict.fromkeys(named)))
-    loops = any(_ENDLESS.search(text) for text, _ in texts) and any("sleep" in text for text, _ in texts)
-    return calls, [path for path in dict.fromkeys(real) if not _NOT_SEARCHED.fullmatch(path)], loops
+def _taking_out(machine: Machine, line: Line) -> tuple[str, ...]:
+    """The line that makes a comment of sdparm's command, if that is all that the comment would swallow."""
+    if not re.fullmatch(r"""[^"'`(=]*sdparm ([^;|&`()\\]|>&)*""", _written(machine, line)) or "/udev/" in line.path:
+        return ()
+    return (f"sudo sed -i '{line.number}s/[^[:space:]]*sdparm /true # &/' {quote(line.path)}",)
 
 
-def _scripts(machine: Machine, text: str, beside: str) -> Iterator[str]:
-    files = machine.files
-    for found in _WORD.finditer(text):
-        runner, word = found[1] or "", found[3] or found[4]
-        if runner.startswith("run-parts") and word.startswith("/"):
-            yield from (f"{word}/{name}" for name in files.names(word) if re.fullmatch(r"[\w-]+", name))
-        elif "/" in word or runner:
-            # A path that begins with a variable most likely leads to the script's own folder, or to root's.
-            paths = [word] * word.startswith("/") + [f"{folder}/{basename(word)}" for folder in (beside, "/root")]
-            yield from [path for path in paths if files.is_executable(path) or (runner and files.locate(path))][:1]
-        elif (path := machine.programs.get(word)) and (found[2] is not None or path.startswith("/usr/local/")):
-            yield path
+def _reached(machine: Machine, start: Script, read: Callable[[str], Script]) -> tuple[list[Step], bool]:
+    """The steps of a place and of the scripts that it runs, and whether any of those repeats.
+
+    A step is no more certain than the way to its script, and to its function. One script may call another's function,
+    so this goes round until nothing more is found.
+    """
+    scripts, ways, calls = {"": start}, {"": Certainty.PLAIN}, {"": Certainty.PLAIN}
+    while True:
+        steps = [
+            step._replace(certainty=min(step.certainty, ways[path], calls.get(step.function, Certainty.DOUBTFUL)))
+            for path, script in scripts.items()
+            for step in script.steps
+        ]
+        before = dict(ways), dict(calls)
+        for step in (step for step in steps if step.certainty > Certainty.DOUBTFUL):
+            if step.script and step.script not in scripts and len(scripts) > MOST_SCRIPTS:
+                reason = f"the search follows at most {MOST_SCRIPTS} scripts from one place"
+                machine.files.leave_out(step.script, reason)
+            elif step.script:
+                scripts[step.script] = read(step.script)
+                ways[step.script] = max(ways.get(step.script, step.certainty), step.certainty)
+            elif step.name:
+                calls[step.name] = max(calls.get(step.name, step.certainty), step.certainty)
+        if before == (ways, calls):
+            return steps, any(script.repeats for script in scripts.values())
 
 
 def _disks(machine: Machine, call: Call, place: Place) -> list[DiskInfo]:
@@ -120,13 +146,20 @@ def _disks(machine: Machine, call: Call, place: Place) -> list[DiskInfo]:
     return [disk for disk in machine.disks if disk in found]
 
 
-def _unguarded(machine: Machine, seen: list[Sighting]) -> Iterator[Sighting]:
-    """Without the polls of a disk that the same place asks about. A question that wakes the disk is a poll itself."""
+def _with_guards(machine: Machine, seen: list[Sighting]) -> Iterator[Sighting]:
+    """A poll is doubtful if the same place asks whether that disk sleeps. A question that wakes the disk is a poll."""
 
     def asked(effect: Effect) -> set[DiskInfo]:
-        return {disk for each in seen if each.call.use.effect is effect for disk in each.disks}
+        run = (each for each in seen if each.certainty > Certainty.DOUBTFUL)
+        return {disk for each in run if each.call.use.effect is effect for disk in each.disks}
 
-    harmless = asked(Effect.GUARD) | {disk for disk in asked(Effect.ASKS) if not machine.wakes_if_asked(disk)}
+    guarded = asked(Effect.GUARD)
     for each in seen:
-        passed = {Effect.POLL: harmless | asked(Effect.ASKS), Effect.ASKS: harmless}.get(each.call.use.effect, set())
-        yield each._replace(disks=[disk for disk in each.disks if disk not in passed])
+        if each.call.use.effect is Effect.ASKS:
+            yield each._replace(disks=[d for d in each.disks if machine.wakes_if_asked(d) and d not in guarded])
+        elif each.call.use.effect is Effect.POLL:
+            passed = guarded | asked(Effect.ASKS)
+            yield each._replace(disks=[disk for disk in each.disks if disk not in passed])
+            yield each._replace(disks=[disk for disk in each.disks if disk in passed], certainty=Certainty.DOUBTFUL)
+        else:
+            yield each

@@ -89,10 +89,9 @@ def smartd(machine: Machine) -> Iterator[Finding]:
                 yield Finding("smartd", (disk.device,), what, fix, terms=RIVAL, program="smartd")
 
 
-def meant_wakes_every_s(machine: Machine, disk: DiskInfo) -> float | None:
-    """How often smartd has to wake this disk for its self-tests. None if it has no schedule for the disk."""
-    delays_s = (_longest_delay_s(each.entry) for each in _watched(machine) if each.disk == disk)
-    return next(delays_s, None)
+def is_smartd_understood(machine: Machine) -> bool:
+    """True if smartd runs, and its settings could be read."""
+    return machine.is_active("smartd", "smartmontools") and machine.files.resolve(_PATHS[0]) is not None
 
 
 def _watched(machine: Machine) -> Iterator[Watched]:

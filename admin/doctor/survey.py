@@ -9,15 +9,19 @@ from typing import Any
 
 import pyudev
 
-from spinwise.admin.doctor import monitors, nas, needs, places, rivals, search, udev_rules, wakers
+from spinwise.admin.containers import container_names
+from spinwise.admin.doctor import monitors, nas, needs, places, rivals, search, udev_rules, wakers, writers
 from spinwise.admin.doctor.drivetemp import drivetemp
 from spinwise.admin.doctor.finding import Finding, merged
 from spinwise.admin.doctor.firmware import own_settings
+from spinwise.admin.doctor.lvm import proxmox
 from spinwise.admin.doctor.machine import Machine
+from spinwise.admin.doctor.schedulers import scheduled
 from spinwise.admin.doctor.seen import with_evidence
 from spinwise.admin.doctor.smartd import smartd
 from spinwise.admin.doctor.tuned import tuned
 from spinwise.admin.doctor.writeback import write_back
+from spinwise.admin.lookup import Board
 from spinwise.admin.status import read_status
 from spinwise.daemon.config.file import Config
 from spinwise.daemon.config.selection import plan_for, why_left_alone
@@ -25,6 +29,8 @@ from spinwise.daemon.host.dirs import GROUP, Dirs
 from spinwise.daemon.host.interface import DiskInfo
 from spinwise.daemon.host.linux import topology
 from spinwise.daemon.host.linux.discovery import list_disks
+from spinwise.daemon.host.linux.mounts import mount_of, own_mounts
+from spinwise.daemon.host.linux.naming import Resolver
 from spinwise.daemon.host.linux.power import power_source
 from spinwise.daemon.host.linux.topology import name_at
 from spinwise.daemon.quirks import Quirks, quirks_of
@@ -42,16 +48,26 @@ CHECKS = (
     rivals.laptop_mode,
     rivals.runtime_pm,
     tuned,
-    nas.proxmox,
+    proxmox,
     smartd,
     monitors.smart_readers,
     drivetemp,
     wakers.mounts,
+    writers.data_root,
+    writers.file_systems,
     wakers.swap,
     wakers.system_logs,
     write_back,
 )
-PLACES = (places.cron, places.systemd, udev_rules.udev, places.scripts, places.monitors, places.processes)
+PLACES = (
+    scheduled,
+    places.systemd,
+    places.user_timers,
+    udev_rules.udev,
+    places.scripts,
+    places.monitors,
+    places.processes,
+)
 MOST_PATHS = 3  # named in one note
 
 
@@ -76,6 +92,7 @@ def survey(config: Config, dirs: Dirs, to_fix: bool = False) -> tuple[list[Stand
         {device.device_node: dict(device.properties) for device in known},
         resting(managed, status, _devices_under("/")) - (_devices_under("/") if to_fix else set()),
         {disk["device"]: disk for disk in status["disks"] if status["running"]},
+        container_names(Board(dirs)),
     )
     findings = merged([*check(machine), *needs.service(machine, status)])
     if status["running"] and not status["dry_run"]:
@@ -134,7 +151,9 @@ def _devices_under(path: str) -> set[str]:
     # Only a path under /dev is looked up as a device: a look at a swap file could wake its disk.
     if path.startswith("/dev/"):
         return {f"/dev/{disk}" for disk in topology.disks_below(name)} if (name := name_at(path)) else set()
-    try:
-        return topology.devices_under(Path(path))
-    except OSError:  # somebody else's mount
+    # Any other path has no links left, and is matched against the mounts. It is not looked up.
+    if (mount := mount_of(path, own_mounts())) is None:
         return set()
+    if mount.kind.endswith("mergerfs"):
+        return {f"/dev/{disk}" for disk in Resolver().resolve(mount.point).disks}
+    return {f"/dev/{disk}" for name in topology.devices_of(mount) for disk in topology.disks_below(name)}

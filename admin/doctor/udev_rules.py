@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from spinwise.admin.doctor.machine import Machine, sysfs
-from spinwise.admin.doctor.places import Place, Runs, in_unit
+from spinwise.admin.doctor.places import Place, Runs, in_units
 from spinwise.admin.lines import lines_of, overlaid
 from spinwise.daemon.host.interface import DiskInfo
 
@@ -30,8 +30,9 @@ def udev(machine: Machine) -> Iterator[Place]:
                 command = "/lib/udev/" * own + value.replace('\\"', '"')
                 yield Place("udev", [line._replace(text=command)], Runs.ONCE, None if for_others else disks)
             elif name == "SYSTEMD_WANTS" and how != "==":
-                for unit in value.split():
-                    yield from in_unit(machine, unit, Runs.ONCE, None if for_others else disks, set())
+                kernels = [disk.device.removeprefix("/dev/") for disk in disks]
+                names = [re.sub(r"%k|\$kernel|\$name", kernel, unit) for unit in value.split() for kernel in kernels]
+                yield from in_units(machine.units, dict.fromkeys(names, Runs.ONCE), None if for_others else disks)
 
 
 def _may_match(machine: Machine, disk: DiskInfo, key: str, name: str, how: str, patterns: str) -> bool:

@@ -8,7 +8,7 @@ from spinwise.admin.doctor.machine import Machine
 from spinwise.admin.lines import assignments, overlaid
 
 JOURNAL = "/var/log/journal"
-_WRITES = "The wakes that those writes cause."
+WRITES = "The wakes that those writes cause."
 
 
 def mounts(machine: Machine) -> Iterator[Finding]:
@@ -24,12 +24,12 @@ def mounts(machine: Machine) -> Iterator[Finding]:
             what = f"Without noatime, {reads} writes to the disk, even if it comes from the cache."
             fix = "Turn access times off." if kind == "zfs" else "Add `noatime` to its options in /etc/fstab."
             line = f"zfs set atime=off {quote(source)}" if kind == "zfs" else f"mount -o remount,noatime {quote(place)}"
-            terms = Terms(_WRITES, "Files no longer show when they were last read.")
+            terms = Terms(WRITES, "Files no longer show when they were last read.")
             yield Finding("mount options", on, what, fix, not daily, terms, (f"sudo {line}",))
         if kind == "ext4" and "noinit_itable" not in options and machine.running("ext4lazyinit") is not None:
             what = "ext4lazyinit is preparing a new file system. If that is on this disk, it writes every few seconds."
             terms, line = (
-                Terms(_WRITES, "The disk is busy meanwhile."),
+                Terms(WRITES, "The disk is busy meanwhile."),
                 f"sudo mount -o remount,init_itable=0 {quote(place)}",
             )
             yield Finding("mount options", on, what, "Wait until it ends, or hurry it.", False, terms, (line,))
@@ -51,7 +51,7 @@ def system_logs(machine: Machine) -> Iterator[Finding]:
             f"{JOURNAL} is on the disk, so any program's log message wakes it.",
             "Move it to an SSD, or keep it in memory with `Storage=volatile`.",
             serious=False,
-            terms=Terms(_WRITES, "A journal in memory is lost at each reboot or crash."),
+            terms=Terms(WRITES, "A journal in memory is lost at each reboot or crash."),
             files={"/etc/systemd/journald.conf.d/spinwise.conf": "[Journal]\nStorage=volatile\n"},
             # After an undo, journald stays in memory until it is flushed.
             commands=(("systemctl", "restart", "systemd-journald"), ("journalctl", "--flush")),
@@ -61,7 +61,7 @@ def system_logs(machine: Machine) -> Iterator[Finding]:
         if machine.running(program) is not None and (on := machine.holding("/var/log")):
             what = f"{program} writes to /var/log, which is on the disk, so any program's log message wakes it."
             fix = f"Move /var/log to an SSD or, if the journal is enough, `sudo systemctl disable --now {unit}`."
-            yield Finding("journal", on, what, fix, False, Terms(_WRITES, "Only the journal then has the messages."))
+            yield Finding("journal", on, what, fix, False, Terms(WRITES, "Only the journal then has the messages."))
 
 
 def journal_disks(machine: Machine) -> tuple[str, ...]:

@@ -1,8 +1,12 @@
 """A made-up root file system for doctor to look over."""
 
+import re
 import shlex
 import subprocess
 from dataclasses import asdict
+from functools import partial
+
+import made_up_systemd
 
 from spinwise.admin.doctor.machine import Machine
 from spinwise.admin.doctor.survey import check
@@ -20,6 +24,7 @@ class Root:
     def __init__(self, path):
         self.path, self.under, self.disks, self.resting = path, {}, [SDA, SDB], set()
         self.told, self.udev = {}, {"/dev/sdb": {"ID_PATH": "pci-0000:00:14.0-usb-0:1:1.0-scsi-0:0:0:0"}}
+        self.containers, self.pools, self.pools_asked = {}, {}, []
         self.install("hdparm")
 
     def write(self, name, text=""):
@@ -43,8 +48,9 @@ class Root:
         if text is not None:
             self.write(f"/etc/systemd/system/{unit}", text)
 
-    def run(self, *command):
+    def run(self, *command, cgroup=None):
         pid = 100 + len(list(self.path.glob("proc/*")))
+        self.write(f"/proc/{pid}/cgroup", f"0::/{cgroup or f'system.slice/{command[0]}.service'}\n")
         self.write(f"/proc/{pid}/comm", f"{command[0][:15]}\n")
         self.write(f"/proc/{pid}/cmdline", "".join(f"{word}\0" for word in command))
 
@@ -58,8 +64,10 @@ class Root:
         status.update(fields | {"shown": {"bus": disk.bus} | fields.get("shown", status["shown"])})
         return status
 
-    def sees(self, disk, program, unit, action, count=9, wakes=0, age_s=30.0, every_s=300.0):
+    def sees(self, disk, program, unit, action, count=9, wakes=0, age_s=30.0, every_s=300.0, **more):
         row = {"program": program, "unit": unit, "action": action, "count": count, "wakes": wakes}
+        row |= {"first_age_s": age_s + count * (every_s or 0), "woke_age_s": age_s if wakes else None}
+        row |= {"wakes_every_s": every_s if wakes > 1 else None, **more}
         self.tell(disk)["commands"].append(row | {"age_s": age_s, "every_s": every_s})
 
     def follow(self, finding):
@@ -70,10 +78,21 @@ class Root:
             if line.startswith("sudo sed "):
                 *sed, path = shlex.split(line)[1:]
                 subprocess.run([*sed, self.path / path[1:]], check=True)
+            elif appended := re.fullmatch(r"(echo .*) \| sudo tee -a (\S+)", line):
+                with (self.path / appended[2][1:]).open("a") as file:
+                    subprocess.run(shlex.split(appended[1]), stdout=file, check=True)
+
+    def zpool_get(self, pool, name):
+        self.pools_asked.append(pool)
+        return self.pools.get(pool, {}).get(name, "off")
 
     def machine(self):
         udev = {d.device: FEATURES | {"ID_SERIAL_SHORT": d.identity} | self.udev.get(d.device, {}) for d in self.disks}
-        return Machine(self.path, self.disks, lambda path: self.under.get(path, set()), udev, self.resting, self.told)
+        systemctl = partial(made_up_systemd.systemctl, self.path)
+        under = lambda path: self.under.get(path, set())  # noqa: E731
+        return Machine(
+            self.path, self.disks, under, udev, self.resting, self.told, self.containers, systemctl, self.zpool_get
+        )
 
     def findings(self):
         return check(self.machine())

@@ -10,11 +10,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from spinwise.daemon.host.linux import mergerfs, mounts, topology
+from spinwise.daemon.host.linux.links import without_links
 from spinwise.daemon.host.linux.mounts import Mount, is_within, mount_of
 from spinwise.daemon.host.linux.topology import attribute, label_in
 
 SERIAL_KEYS = ("ID_WWN_WITH_EXTENSION", "ID_WWN", "ID_SERIAL", "ID_SERIAL_SHORT")
-MOST_LINKS = 40  # as in the kernel
 
 # Any other folder of the root file system may be a mount point that is not mounted.
 _SYSTEM_FOLDERS = ("/home", "/root", "/var", "/usr", "/etc", "/opt", "/boot")
@@ -205,15 +205,8 @@ class Resolver:
 
     def _without_links(self, path: str) -> str:
         """Like realpath, but a link on a disk that may be asleep is not followed."""
-        real, rest, followed = "/", path.split("/"), 0
-        while rest:
-            step = os.path.normpath(os.path.join(real, rest.pop(0)))
-            if (target := self._target(step)) is None:
-                real = step
-            elif (followed := followed + 1) > MOST_LINKS:
-                raise _Unknown("its links lead in a circle")
-            else:
-                real, rest = "/" if target.startswith("/") else real, [*target.split("/"), *rest]
+        if (real := without_links(path, self._target)) is None:
+            raise _Unknown("its links lead in a circle")
         return real
 
     def _target(self, path: str) -> str | None:

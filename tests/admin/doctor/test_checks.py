@@ -260,3 +260,23 @@ def test_a_disks_standing_is_the_running_services_or_else_what_the_configuration
 )
 def test_only_a_slow_wake_shows_that_the_disk_had_stopped(state, wake_s, stopped):
     assert judge("/dev/sda", {"state": state, "group": None}, wake_s).stopped is stopped
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "line"),
+    [
+        (f"system.slice/docker-{'a' * 64}.scope", "sudo docker update --restart=no idler\nsudo docker stop idler"),
+        (f"machine.slice/libpod-{'b' * 64}.scope/container", f"sudo podman stop {'b' * 12}"),
+        ("system.slice/rc-local.service", "take it out of rc-local.service"),
+    ],
+)
+def test_hd_idle_is_ended_in_the_way_that_it_was_started(root, cgroup, line):
+    root.containers = {"a" * 64: "idler"}
+    root.run("hd-idle", "-i", "300", cgroup=cgroup)
+    assert "systemctl" not in root.finds(BOTH, "is running", line).fix
+
+
+def test_tlps_settings_for_the_battery_count_on_mains_where_the_owner_can_switch_profiles(root):
+    root.write("/usr/share/tlp/defaults.conf", TLP_DEFAULTS)
+    root.install("tlp", "tlp-pd")
+    root.finds(("/dev/sda",), 'AHCI_RUNTIME_PM_ON_BAT="auto"')

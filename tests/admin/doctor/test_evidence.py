@@ -35,9 +35,32 @@ def test_an_apm_level_counts_only_if_the_disk_may_stop_at_it(root):
 
 
 @pytest.mark.parametrize(("unit", "serious"), [("idler.service", True), ("session-3.scope", False)])
-def test_stops_are_a_problem_unless_somebody_typed_them(root, unit, serious):
-    root.sees(SDB, "hdparm", unit, "stop", every_s=None)
+def test_regular_stops_are_a_problem_unless_a_login_sends_them(root, unit, serious):
+    root.sees(SDB, "hdparm", unit, "stop")
     root.finds(B, "stop the disk", "spinwise sleep", serious)
+
+
+def test_nothing_is_a_poller_or_gets_a_fix_until_it_has_recurred(root):
+    root.write("/etc/smartd.conf", "DEVICESCAN -n standby\n")
+    root.run("smartd")
+    root.script("/etc/cron.daily/report", "spinwise is-awake /dev/sda && smartctl -a /dev/sda")
+    for disk in (SDA, SDB):
+        root.sees(disk, "smartd", "smartmontools.service", "smart", count=2, wakes=2, every_s=None)
+    root.sees(SDA, "smartctl", "session-3.scope", "smart", count=2, wakes=2, every_s=None)
+    root.sees(SDA, "hdparm", "nightly.service", "stop", count=1, every_s=None)
+    root.sees(SDB, "probe", "probe.service", "smart", count=1, wakes=1, every_s=None)
+    assert root.findings() == []
+    root.told[SDB.device]["commands"][-1] |= {"count": 2, "wakes": 2}
+    root.finds(B, "probe in probe.service")
+
+
+@pytest.mark.parametrize(("wakes_every_s", "checks"), [(86_400, []), (1800, ["smartd"])])
+def test_smartd_may_wake_a_disk_for_its_self_tests_but_not_at_every_check(root, wakes_every_s, checks):
+    root.write("/etc/smartd.conf", "DEVICESCAN -n standby,47,q -s L/../../7/04\n")
+    root.run("smartd")
+    root.sees(SDA, "smartd", "smartmontools.service", "power-check", count=500, every_s=1800)
+    root.sees(SDA, "smartd", "smartmontools.service", "smart", wakes=9, every_s=wakes_every_s)
+    assert [finding.check for finding in root.findings()] == checks
 
 
 @pytest.mark.parametrize("action", ["smart", "identify", "power-check", "other", "start", "self-test", "idle"])
@@ -55,13 +78,29 @@ def test_a_poller_that_has_woken_nothing_yet_is_advice_and_one_that_has_gone_is_
     assert root.findings() == []
 
 
-def test_a_poller_that_asks_first_passes_unless_it_still_wakes_the_disk(root):
-    root.sees(SDA, "smartctl", "cron.service", "smart", wakes=4)
-    root.sees(SDA, "smartctl", "cron.service", "power-check")
-    root.tell(SDA, last_wake={"program": "smartctl", "unit": "cron.service", "age_s": 330})
+def test_a_dashboard_that_usually_asks_first_is_named_with_its_wakes(root):
+    unit, root.containers = f"docker-{'a' * 64}.scope", {"a" * 64: "dashboard"}
+    root.sees(SDA, "smartctl", unit, "power-check", count=90)
+    root.sees(SDA, "smartctl", unit, "smart", wakes=4, age_s=4000, woke_age_s=4100, wakes_every_s=5400)
+    root.finds(A, "smartctl in container dashboard read SMART data", "every `smartctl`")
+    root.finds(A, "That caused 4 wakes.")
+    root.told[SDA.device]["commands"][1] |= {"age_s": 10, "woke_age_s": 17_000}
     assert root.findings() == []
-    root.told[SDA.device]["last_wake"]["age_s"] = 29
-    root.finds(A, "4 wakes", "spinwise is-awake")
+
+
+def test_the_dashboards_bare_command_is_blamed_once_it_has_been_seen(root):
+    root.write("/etc/cron.d/a", "*/5 * * * * root /opt/board\n")
+    root.script("/opt/board", 'smartctl -n standby -A /dev/sda\n[ "$n" = 18 ] && smartctl -x /dev/sda')
+    assert root.findings() == []
+    root.sees(SDA, "smartctl", "cron-a-root-0.service", "power-check", count=90)
+    root.sees(SDA, "smartctl", "cron-a-root-0.service", "smart", wakes=4, wakes_every_s=5400)
+    root.finds(A, "/opt/board, line 3", "3s/smartctl  *-/smartctl -n standby -/")
+
+
+def test_a_poller_passes_as_soon_as_it_begins_to_ask_first(root):
+    root.sees(SDA, "smartctl", "cron.service", "smart", wakes=4, age_s=330)
+    root.sees(SDA, "smartctl", "cron.service", "power-check", count=1, every_s=None)
+    assert root.findings() == []
 
 
 def test_evidence_and_the_file_that_it_comes_from_are_one_finding(root):
@@ -84,7 +123,8 @@ def test_a_frequent_timer_with_a_hidden_poller_is_made_to_wait(root, every_s, wa
     finding = root.finds(A, "probe in probe.service")
     assert bool(finding.files) == waits
     for text in finding.files.values():
-        assert text.splitlines()[1].endswith(r'12h "50%% \x22$$odd\x22\x0aExecStart=x" -- true')
+        assert text.splitlines()[2].endswith(r'12h --unless-by-hand "50%% \x22$$odd\x22\x0aExecStart=x" -- true')
+        assert text.splitlines()[1] == r'# 50% "$odd"\nExecStart=x is the disk /dev/sda.'
         root.follow(finding)
         assert root.findings() == []
 

@@ -2,6 +2,8 @@
 
 import os
 import random
+import subprocess
+from dataclasses import replace
 
 import pytest
 from made_up_root import BOTH, LINK, SDA, SDB
@@ -60,6 +62,12 @@ def test_a_call_is_found_however_the_script_writes_it(root, script, devices, wha
         "spinwise is-awake /srv/data && smartctl -A /dev/sda",
         "spinwise when-awake --at-latest 1d /dev/sda -- smartctl -a /dev/sda",
         "hddtemp -n /dev/sda; sensors -j",
+        'hdparm -B "$1" /dev/sda; note "try hdparm -B 1 by hand"; die \'run\n smartctl -a /dev/sda\'',
+        'usage() {\n cat <<-"END"\n\thdparm -S 1 /dev/sda\n\tEND\n}\nusage',
+        'MSG="hdparm -y /dev/sda failed"; warn "$MSG"',
+        "exit 0\nhdparm -S 1 /dev/sda",
+        "sdparm --set=SCT=0 /dev/sda; sdparm --set=SYCT=100 /dev/sda; ssh other smartctl -a /dev/sda",
+        '#!/usr/bin/python3\n"""Then hdparm -S 1 /dev/sda"""\nlog.warning("smartctl -a %s failed", disk)\n',
         '#!/usr/bin/python3\nprint("smartctl failed")\nrun(["smartctl", "-n", "standby", "-A", disk])\n',
         f"{JOB}; . {JOB}; echo 'never closed $( ` \"",
     ],
@@ -207,9 +215,117 @@ def test_a_script_that_loops_is_found_while_it_runs_and_so_is_what_it_calls(root
     root.finds(B, "/root/temp, line 2")
 
 
-def test_a_value_that_is_only_known_when_it_runs_is_advice(root):
-    root.script("/etc/rc.local", 'hdparm -S "$(cat /etc/timer)" /dev/sda')
-    root.finds(A, "unless its value turns that off", serious=False)
+@pytest.mark.parametrize(
+    "script",
+    ['hdparm -S "$(cat /etc/timer)" /dev/sda', "unused() { hdparm -S 1 /dev/sda; }", "try hdparm -S 1 /dev/sda"],
+)
+def test_a_line_that_may_do_nothing_counts_only_once_the_service_has_seen_it(root, script):
+    root.script("/etc/rc.local", script)
+    assert root.findings() == []
+    root.sees(SDA, "hdparm", "rc-local.service", "timer", count=1, every_s=None)
+    root.finds(A, "/etc/rc.local, line 2")
+
+
+def test_text_in_a_log_message_is_no_command_even_when_the_script_has_been_seen(root):
+    root.write("/etc/cron.d/job", f"*/5 * * * * root {JOB}\n")
+    root.script(JOB, 'note() { logger "$*"; }\nnote "try hdparm -B 1 by hand"\nhdparm -B "$1" /dev/sda')
+    assert root.findings() == []
+    root.tell(SDA, shown={"apm": 1})
+    root.sees(SDA, "hdparm", "cron.service", "apm")
+    assert [finding.what.partition(":")[0] for finding in root.findings() if finding.seen] == [f"{JOB}, line 4"]
+
+
+@pytest.mark.parametrize(
+    ("script", "serious"),
+    [
+        ('if [ "$QUIET" = 1 ]; then\n hdparm -S 1 /dev/sda\nfi', False),
+        ('[ -n "$1" ] && { sync; hdparm -S 1 /dev/sda; }', False),
+        ("mountpoint /srv || hdparm -S 1 /dev/sda", False),
+        ('case "$1" in\n start) : ;;\n # the rest\n (quiet|q) hdparm -S 1 /dev/sda ;;\nesac', False),
+        ('set_it() { hdparm -S 1 /dev/sda; }\nif [ "$1" ]; then set_it; fi', False),
+        ("if [ -b /dev/sda ]; then\n hdparm -S 1 /dev/sda\nfi", True),
+        ("if command -v hdparm >/dev/null 2>&1; then hdparm -S 1 /dev/sda; fi", True),
+        ("function go {\n hdparm -S 1 /dev/sda\n}\ncase $1 in stop) exit;; start|restart) go;; esac", True),
+        ('if [ "$1" ]; then exit 1; fi; cd / || exit\nT=12 D=/dev/sda\nhdparm -S "$T" $D', True),
+        ('CMD="hdparm -S 12"\n$SUDO $CMD /dev/sda', True),
+        ('run() { echo "$*"; "$@"; }\nrun hdparm -S 1 /dev/sda', True),
+        ("su -c 'hdparm -S 1 /dev/sda' root; x=$((1 << n))", True),
+        ("$(which hdparm) -S 1 /dev/sda", True),
+    ],
+)
+def test_a_line_is_a_problem_only_if_it_plainly_runs(root, script, serious):
+    root.script("/etc/rc.local", script)
+    root.finds(A, "standby timer", serious=serious)
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "text", "serious"),
+    [
+        ("fcron", "/var/spool/fcron/root.orig", f"!mail(no)\n@first(5) 30 {JOB}", True),
+        ("fcron", "/var/spool/fcron/systab.orig", f"&bootrun 10 4 * * * {JOB}", False),
+        ("fcron", "/var/spool/fcron/root.orig", f"%hourly,nice(5) 10-20 {JOB}", True),
+        ("fcron", "/var/spool/fcron/root.orig", f"@ 2d {JOB}", False),
+        ("mcron", "/home/alice/.config/cron/a.vixie", f"*/5 * * * * {JOB}", True),
+        ("mcron", "/root/.cron/a.guile", f"""(job '(next-hour) "{JOB}")""", True),
+        ("at", "/var/spool/cron/atjobs/a0000101c4d2aa", f"#!/bin/sh\ncd /root || {{\n exit 1\n}}\n{JOB}", None),
+        ("at", "/var/spool/cron/atjobs/a0000101c4d2aa", f"#!/bin/sh\n{JOB}; echo job | at now + 5 minutes", True),
+        ("ssh-cron", "/home/alice/table", f"*/5 * * * * {JOB}", True),
+    ],
+)
+def test_every_scheduler_is_searched(root, name, path, text, serious):
+    root.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\nalice:x:1000:1000:A,,,:/home/alice:/bin/sh\n")
+    root.script(JOB, "smartctl -A /dev/sda")
+    root.write(path, f"{text}\n")
+    root.run(name, path)
+    if serious is None:  # a poll that comes once
+        assert root.findings() == []
+    else:
+        root.finds(A, f"It is run by {name}", serious=serious)
+
+
+def test_incron_and_a_users_timer_are_searched(root):
+    root.write("/etc/incron.d/a", "/srv/in IN_CREATE,IN_MOVED_TO hdparm -S 1 /dev/sdb\n")
+    root.finds(B, "It is run by incron")
+    root.write("/etc/incron.d/a")
+    root.write("/etc/passwd", "alice:x:1000:1000::/home/alice:/bin/sh\n")
+    units = "/home/alice/.config/systemd/user"
+    root.write(f"{units}/temp.service", "[Service]\nExecStart=sudo smartctl -A /dev/sda\n")
+    root.write(f"{units}/temp.timer", "[Timer]\nOnUnitActiveSec=5min\n")
+    root.write(f"{units}/timers.target.wants/temp.timer")
+    assert root.findings() == []  # her systemd is not running
+    root.write("/run/user/1000/bus")
+    root.finds(A, "temp.service, line 2: `smartctl -A /dev/sda` wakes the disk. It is run by alice's temp.service.")
+
+
+@pytest.mark.parametrize("option", ["--set=SCT=1200", "-s SZCT=1200,STANDBY_Z=1 --save", "--set STANDBY_Z"])
+def test_a_timer_that_sdparm_sets_at_boot_is_found_and_its_line_takes_it_out(root, option):
+    root.script("/etc/rc.local", f"if [ -b /dev/sdb ]; then\n  /usr/bin/sdparm {option} /dev/sdb 2>&1\nfi")
+    root.follow(root.finds(B, "standby timer", "--clear=STANDBY_Z /dev/sdb"))
+    assert root.findings() == []
+    subprocess.run(["sh", "-n", root.path / "etc/rc.local"], check=True)
+
+
+def test_systemd_is_not_asked_about_a_unit_whose_file_is_on_a_sleeping_disk(root):
+    root.write("/proc/self/mounts", "/dev/vda / ext4 rw 0 0\n/dev/sdb1 /srv ext4 rw,noatime 0 0\n")
+    root.under["/srv"], root.resting = {"/dev/sdb"}, {"/dev/sdb"}
+    root.enable("near.service")
+    root.enable("far.service")
+    root.link("/etc/systemd/system/far.service", "/srv/far.service")
+    asked = []
+    check(replace(root.machine(), systemctl=lambda words, _: asked.extend(words) or ""))
+    assert "near.service" in asked and "far.service" not in asked
+    root.under["/"] = {"/dev/sdb"}
+    check(replace(root.machine(), systemctl=lambda *_: pytest.fail("it was asked")))
+
+
+def test_only_a_pools_own_disks_need_to_spin_before_it_is_searched(root):
+    root.write("/proc/self/mounts", "/dev/vda / ext4 rw 0 0\na:b /pool fuse.mergerfs rw 0 0\n")
+    root.script("/pool/job", "hdparm -S 1 /dev/sda")
+    root.script("/etc/rc.local", "/pool/job")
+    root.resting = {"/dev/sdb"}
+    assert root.findings() == []  # its disks are not known
+    root.under["/pool"] = {"/dev/sda"}
+    root.finds(A, "/pool/job, line 2")
 
 
 @pytest.mark.parametrize(
@@ -236,14 +352,26 @@ def test_openmediavault_is_changed_in_its_web_interface(root):
     root.finds(A, "standby timer", "Storage > Disks > Edit")
 
 
-def test_proxmox_is_told_to_filter_only_a_disk_outside_lvm(root):
+@pytest.mark.parametrize(
+    ("settings", "is_cured"),
+    [
+        ('# filter = [ "a|.*|" ]', True),
+        ('global_filter=["r|/dev/zd.*|",\n "r|/dev/rbd.*|"]', True),
+        ('global_filter = [ "r|/dev/zd.*|", "a|.*|" ]', True),
+        (f'global_filter = [ "r|{LINK}.*|", "a|.*|" ]', True),  # which lets /dev/sda through
+        ('global_filter = [ "r|/dev/zd.*|",\n "a|.*|" ]\nfilter = [ "a/.*/" ]', True),
+        ('global_filter = [ "r|/dev/sdb|", "a|.*|" ]\nfilter = [ "a|.*|" ]', False),  # that would hide sdb
+    ],
+)
+def test_proxmox_is_told_to_filter_only_a_disk_outside_lvm(root, settings, is_cured):
     root.run("pvestatd")
     root.write("/etc/pve/storage.cfg", "lvmthin: local-lvm\n")
     root.write("/sys/class/block/dm-0/dm/uuid", "LVM-abc\n")
     root.under["/dev/dm-0"] = {"/dev/sdb"}
-    root.finds(A, "pvestatd", f'"r|{LINK}.*|"', serious=False)
-    root.write("/etc/lvm/lvm.conf", f'devices {{\n global_filter=["r|/dev/zd.*|",\n "r|{LINK}.*|"]\n}}\n')
-    assert root.findings() == []
+    root.udev["/dev/sdb"]["DEVLINKS"] = "/dev/disk/by-id/usb-SER2"
+    root.write("/etc/lvm/lvm.conf", f"devices {{\n{settings}\n}}\n")
+    root.follow(finding := root.finds(A, "pvestatd", serious=False))
+    assert (bool(finding.lines), root.findings() == []) == (is_cured, is_cured)
 
 
 @pytest.mark.parametrize("kind", ["/dev/sdb1 /srv/my\\040disk ext4", "pool /srv/my\\040disk fuse.mergerfs"])

@@ -1,0 +1,200 @@
+"""The commands of a shell script, told apart from its comments, its quoted text and its here-documents.
+
+Nothing is run. A script that the shell would reject is read as far as it makes sense.
+"""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+DEEPEST = 30  # substitutions within substitutions
+
+_TOKEN = re.compile(
+    r"""(?P<blank>(?:[ \t]|\\\n)+|\#[^\n]*)
+      |(?P<newline>\n)
+      |<<-?[ \t]*["'\\]?(?P<document>[A-Za-z_][\w-]*)["']?
+      |(?P<parentheses>\([ \t]*\))
+      |(?P<subshell>[<>]?\()
+      |(?P<redirection>\d*(?:&>>?|[<>]&|<<<|>>|>\||[<>])[ \t]*)
+      |(?P<operator>;;&?|;&|&&|\|\||[;|&)])""",
+    re.X,
+)
+_PLAIN = re.compile(r"""(?:[^ \t\n;|&()<>"'`\\$]|\$\{[^{}`()\n]*\}|\$(?![('])|(?<==)\([^()`]*\))+""")
+_QUOTED = re.compile(r"""(?:[^"`\\$]|\$(?!\())+""")
+_SINGLE_QUOTED = re.compile(r"""\$'((?:[^'\\]|\\.)*)'?|'([^']*)'?""", re.S)
+_LABEL = re.compile(r"(?:\s|#[^\n]*\n)*+(?!esac\b)\(?([^()\n]*)\)")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.S)
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:\[@\])?\})")
+# A test that a disk or a program is there, and the branch for a start or a resume, are as good as no condition.
+_EXISTENCE = re.compile(r"\s*(?:(?:\[\[?|test) +-[bexf] |command -v |which |type )[^&|]*(?:&[>\d][^&|]*)*")
+_USUAL_BRANCH = re.compile(r"\b(?:start|post|resume|thaw|add)\b")
+_TESTS = ("[", "[[", "test", "grep")
+_OPENERS, _CLOSERS = ("if", "do", "{"), ("fi", "done", "}", "esac")
+
+
+class Command(NamedTuple):
+    words: tuple[str, ...]  # without their quotes, and without assignments and redirections
+    line: int  # counted from 0
+    is_conditional: bool
+    function: str  # the function in whose body it stands, if any
+
+
+def commands_in(script: str) -> list[Command]:
+    """A variable is filled in if the script gives it just one value."""
+    reader = _Reader(script)
+    reader.read_list("")
+    known = {name: values[0] for name, values in reader.values.items() if len(values) == 1 and "$(" not in values[0]}
+
+    def filled_in(word: str) -> list[str]:
+        text = _VARIABLE.sub(lambda found: known.get(found[1] or found[2], found[0]), word)
+        return text.split() if _VARIABLE.fullmatch(word) else [text]
+
+    filled = (c._replace(words=tuple(part for word in c.words for part in filled_in(word))) for c in reader.commands)
+    return [command for command in filled if command.words]
+
+
+@dataclass
+class _Block:
+    keyword: str
+    is_conditional: bool = False
+    function: str = ""
+    began_at: int = 0
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self.commands: list[Command] = []
+        self.values: dict[str, list[str]] = defaultdict(list)  # all that each variable is given
+        self._text, self._at = text, 0
+        self._newlines = [found.start() for found in re.finditer("\n", text)]
+        self._blocks: list[_Block] = []
+        self._documents: list[str] = []  # the words that end the here-documents which begin on the next line
+        self._declared = ""  # the function whose body comes next
+        self._after = ""  # the operator before the present command
+        self._is_gated = False  # by `||`, or by a test and `&&`
+        self._depth = 0
+
+    def read_list(self, closer: str) -> None:
+        """Up to the end of the script, or of a subshell or a substitution."""
+        words: list[str] = []
+        began_at = self._at
+        while self._at < len(self._text):
+            if closer and self._text[self._at] == closer:
+                self._at += 1
+                break
+            if (token := _TOKEN.match(self._text, self._at)) is None:
+                began_at = began_at if words else self._at
+                self._take_word(words, closer)
+                continue
+            self._at = token.end()
+            if token["document"]:
+                self._documents.append(token["document"])
+            elif token["redirection"]:
+                self._word(closer)
+            elif token["parentheses"]:
+                self._declared = words.pop() if words else self._declared
+            elif token["subshell"]:
+                self._nested(")")
+            elif token["newline"] or token["operator"]:
+                self._end_command(words, began_at, token[0])
+                words = []
+        self._end_command(words, began_at, "")
+
+    def _take_word(self, words: list[str], closer: str) -> None:
+        word = self._word(closer)
+        if words == ["function"]:
+            self._declared = word
+            words.clear()
+        elif words or not self._follow_keyword(word):
+            words.append(word)
+        if len(words) == 3 and words[::2] == ["case", "in"]:
+            words.clear()
+            self._open("case")
+            self._read_label()
+
+    def _follow_keyword(self, word: str) -> bool:
+        """False if the word is no keyword."""
+        if word in _OPENERS:
+            self._open(word)
+        elif word in _CLOSERS:
+            del self._blocks[-1:]
+        elif word in ("then", "elif", "else") and self._blocks:
+            block = self._blocks[-1]
+            is_usual = word == "then" and _EXISTENCE.fullmatch(self._text, block.began_at, self._at)
+            block.is_conditional = block.is_conditional or not is_usual
+        elif word not in ("!", "while", "until"):
+            return False
+        return True
+
+    def _open(self, keyword: str) -> None:
+        self._blocks.append(_Block(keyword, self._is_gated, self._declared, self._at))
+        self._declared, self._is_gated = "", False
+
+    def _read_label(self) -> None:
+        if self._blocks and self._blocks[-1].keyword == "case" and (label := _LABEL.match(self._text, self._at)):
+            self._at = label.end()
+            self._blocks[-1].is_conditional = not _USUAL_BRANCH.search(label[1])
+
+    def _end_command(self, words: list[str], began_at: int, operator: str) -> None:
+        if command := self._without_assignments(words):
+            is_conditional = self._is_gated or any(block.is_conditional for block in self._blocks)
+            function = next((block.function for block in reversed(self._blocks) if block.function), "")
+            self.commands.append(Command(command, bisect_left(self._newlines, began_at), is_conditional, function))
+            if command[0] == "exit" and not self._blocks and self._after not in ("&&", "||"):
+                self._at = len(self._text)
+        is_test = bool(command) and command[0] in _TESTS and not _EXISTENCE.fullmatch(" ".join(command))
+        if words or operator != "\n":  # a line that ends in an operator goes on in the next
+            goes_on = operator in ("&&", "|") and (self._is_gated or is_test)
+            self._after, self._is_gated = operator, goes_on or operator == "||"
+        if operator.startswith((";;", ";&")):
+            self._read_label()
+        while operator == "\n" and self._documents:
+            end = re.compile(rf"^\t*{self._documents.pop(0)}$", re.M).search(self._text, self._at)
+            self._at = end.end() if end else self._at
+
+    def _without_assignments(self, words: list[str]) -> tuple[str, ...]:
+        if words[:1] in (["for"], ["read"]):
+            for name in words[1:2] if words[0] == "for" else words[1:]:
+                self.values[name] += ["", ""]  # it takes many values
+            return ()
+        rest = words[1:] if words[:1] in (["local"], ["export"], ["readonly"], ["declare"]) else words
+        for place, word in enumerate(rest):
+            if not (assigned := _ASSIGNMENT.fullmatch(word)):
+                return tuple(rest[place:])
+            self.values[assigned[1]].append(re.sub(r"""^\(|\)$|["']""", "", assigned[2]))
+        return ()
+
+    def _word(self, closer: str) -> str:
+        """A substitution stays in the word as it is written, and its commands are read too."""
+        text, parts, is_quoted = self._text, [], False
+        while (at := self._at) < len(text):
+            if text[at] == '"':
+                is_quoted, self._at = not is_quoted, at + 1
+            elif text[at] == "\\":
+                parts.append(text[at + 1 : at + 2].strip("\n"))
+                self._at = at + 2
+            elif text.startswith("$(", at) or (text[at] == "`" and closer != "`"):
+                self._at = at + (1 if text[at] == "`" else 2)
+                self._nested("`" if text[at] == "`" else ")")
+                parts.append(f"$({text[at : self._at].strip('$(`)')})")
+            elif not is_quoted and (found := _SINGLE_QUOTED.match(text, at)):
+                parts.append(found[1] or found[2] or "")
+                self._at = found.end()
+            elif found := (_QUOTED if is_quoted else _PLAIN).match(text, at):
+                parts.append(found[0])
+                self._at = found.end()
+            else:
+                break
+        return "".join(parts)
+
+    def _nested(self, closer: str) -> None:
+        if self._depth < DEEPEST:
+            outer = len(self._blocks), self._after, self._is_gated
+            self._depth += 1
+            self._open("(")
+            self.read_list(closer)
+            self._depth -= 1
+            blocks, self._after, self._is_gated = outer
+            del self._blocks[blocks:]
