@@ -81,11 +81,7 @@ STATE = (  # of a controller. learner/state.py has the keys inside these
     *("slow_from_s", "spinning"),  # since format 3
     "long_gaps_s",  # since format 4
 )
-TALLY = (
-    *("stops", "day", "stops_that_day", "saved_j", "wakes", "last_stop", "open_j"),
-    *("slows", "slow_s", "asleep_that_day_s", "watched_that_day_s", "last_wake", "commands"),  # since format 3
-    *("speed_ups", "most_stops"),
-)
+# `tally.py` declares the keys in the column `tally`.
 QUIRKS = (  # in the column `traits`, beside "unproven"
     *("bus", "takes_ata", "takes_scsi", "restarts", "route", "dialect", "truthful", "reports_standby", "obeys"),
     *("failures", "fast_wakes", "counts_starts", "asking_wakes", "ask_strikes", "monitor_wakes", "judged_s"),

@@ -1,9 +1,12 @@
-"""Putting rows that were written with no sight of the log after those that it holds."""
+"""Merges two histories of the same disks.
+
+If the log cannot be read at boot, or is mounted later, the service begins a new history, whose rows and times count
+from zero. When the log comes back, those rows are renumbered and put after its own.
+"""
 
 import json
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+import time
+from typing import Any
 
 from spinwise.daemon.log import format, rows
 from spinwise.daemon.log.format import Row
@@ -11,98 +14,114 @@ from spinwise.daemon.log.rows import GARBLED, DiskRows, Rows, dumps
 from spinwise.learner.controller import Controller
 from spinwise.learner.errors import BadInput
 from spinwise.learner.events import Busy, Cap, Checkpoint, Configure, Cut, DryRun, Idle
-from spinwise.learner.records import Ending
+from spinwise.learner.records import Ending, Period
+from spinwise.learner.settings import DAY_S
 
-_TIMES = ("at_s", "start_s", "end_s", "stop_s", "slow_at_s", "seen_s")
-
-
-def are_unrelated(log: Rows, waiting: Rows) -> bool:
-    """Whether the two have numbered their rows, and counted their time, without knowing of each other."""
-    return bool(log.disks) and format.origin(log.meta) != format.origin(waiting.meta)
+_TIME_COLUMNS = ("at_s", "start_s", "end_s", "stop_s", "slow_at_s", "seen_s")
 
 
-def merged(log: Rows, waiting: Rows) -> Rows:
-    """`log` needs only the rows that it takes to carry on. The result has those, and all of `waiting` after them."""
+def are_unrelated(log: Rows, spooled: Rows) -> bool:
+    """True if the two have numbered their rows, and counted their time, without knowing of each other."""
+    return bool(log.disks) and format.origin(log.meta) != format.origin(spooled.meta)
+
+
+def merged(log: Rows, spooled: Rows) -> Rows:
+    """`log` needs only the rows that it takes to carry on. The result has those, and all of `spooled` after them."""
     both, shift_s = Rows(log.rows(everything=True)), log.seen_s
-    if clock := waiting.meta.get("clock"):
+    if clock := spooled.meta.get("clock"):
         both.meta["clock"] = clock | {"offset_s": clock["offset_s"] + shift_s}
     both.meta["history_unsaved"] = True
-    for disk, new in waiting.disks.items():
+    for disk, new in spooled.disks.items():
         old = both.disks[disk]
-        both.add(list(_closing(old)))
+        both.add(_rows_that_close(old))
         first_seq = old.last_seq + 1
-        moved = Rows(_shifted(row, first_seq, shift_s) for row in (*new.rows(True), *_closing(new))).disks[disk]
-        state, end_s, last_seq = _carried_on(old, moved), max(moved.seen_s, shift_s), max(moved.last_seq, first_seq) + 1
-        names = _names(old.disk, moved.disk)
+        closed = [*new.rows(everything=True), *_rows_that_close(new)]
+        moved = Rows(_shifted(row, first_seq, shift_s) for row in closed).disks[disk]
+        state = _controller_after(old, moved)
+        end_s, last_seq = max(moved.seen_s, shift_s), max(moved.last_seq, first_seq) + 1
         both.add(
             [
-                # Their decisions were a new controller's, and must replay as such.
+                # The new rows' decisions were made by a controller that knew nothing, and must replay as such.
                 rows.event_row(disk, first_seq, Checkpoint(shift_s, Controller().save())),
                 *moved.lines.values(),
                 *moved.later.values(),
                 rows.event_row(disk, last_seq, Checkpoint(end_s, state)),
                 format.row("resume", disk=disk, seq=last_seq, at_s=end_s, state=dumps(state)),
-                *filter(None, [names]),
             ]
         )
+        if moved.disk is not None:
+            both.add([moved.disk if old.disk is None else _merged_disk_row(old.disk, moved.disk)])
     return both
 
 
-def _closing(of: DiskRows) -> Iterator[Row]:
+def _rows_that_close(of: DiskRows) -> list[Row]:
+    """The rows that end a disk's open period where it was last written, and count that period in the disk's totals."""
+    closing = []
     for row in of.lines.values():
         if row.table == "periods" and row.end_seq is None:
-            yield row._replace(end_seq=of.last_seq + 1, ended_by=Ending.EXIT.value)
+            closing.append(row._replace(end_seq=of.last_seq + 1, ended_by=Ending.EXIT.value))
+            if of.disk is not None:
+                closing.append(_with_period_counted(of.disk, rows.period_of(row)))
+    return closing
+
+
+def _with_period_counted(disk_row: Row, period: Period) -> Row:
+    end_wall_s = period.wall_s + period.end_s - period.start_s
+    end_local_s = end_wall_s + time.localtime(end_wall_s).tm_gmtoff
+    since_midnight_s = end_local_s % DAY_S
+    asleep_s = min(period.asleep_s, since_midnight_s)
+    watched_s = min(period.end_s - period.burst_from_s, since_midnight_s)
+    tally = rows.tally_of(disk_row)
+    tally.add(end_local_s, asleep_s=asleep_s, watched_s=watched_s)
+    tally.close_open()
+    tally.end_period(period.slow_s)
+    return disk_row._replace(tally=rows.tally_text(tally))
 
 
 def _shifted(row: Row, seqs: int, seconds: float) -> Row:
-    shifts = dict.fromkeys(_TIMES, seconds) | {"seq": seqs, "end_seq": seqs}
     if row.table == "events" and row.kind == "checkpoint":
         data = json.loads(row.data)
         data["state"]["budget"]["at_s"] += seconds
         row = row._replace(data=dumps(data))
+    if row.table == "disks":
+        tally, traits = rows.tally_of(row), json.loads(row.traits)
+        tally.move_clock(seconds)
+        for credit in traits.get("unproven", []):  # Each begins with a period's seq, and the times of its sleep.
+            credit[:3] = credit[0] + seqs, credit[1] + seconds, credit[2] + seconds
+        row = row._replace(tally=rows.tally_text(tally), traits=dumps(traits))
+    shifts = dict.fromkeys(_TIME_COLUMNS, seconds) | {"seq": seqs, "end_seq": seqs}
     known = {name: value for name, value in row._asdict().items() if name in shifts and value is not None}
     return row._replace(**{name: value + shifts[name] for name, value in known.items()})
 
 
-def _carried_on(old: DiskRows, new: DiskRows) -> dict[str, object]:
-    """The log's controller, having learned from the new periods and paid for the new stops."""
+def _controller_after(old: DiskRows, new: DiskRows) -> dict[str, Any]:
+    """The state of the log's controller, once it has learned from the new periods and paid for the new stops."""
+    end_s = new.seen_s
     try:
-        controller, end_s = old.controller(), new.seen_s
+        controller = old.controller()
     except (BadInput, *GARBLED):
-        controller, end_s = Controller(), new.seen_s
+        controller = Controller()
         controller.tell(Cap(end_s, 0.0))
     controller.tell(DryRun(old.seen_s, False))
     for _, event, _ in new.told():
         if isinstance(event, Idle | Busy | Cut | Configure | DryRun):
             controller.tell(event)
     controller.tell(DryRun(end_s, False))
-    stops = json.loads(new.disk.tally).get("stops", 0) if new.disk else 0
+    stops = rows.tally_of(new.disk).stops if new.disk else 0
     controller.tell(Cap(end_s, max(controller.budget.level_at(end_s) - stops, 0.0)))
     return controller.save()
 
 
-def _names(old: Row | None, new: Row | None) -> Row | None:
-    """The newer names, with the totals of both."""
-    if old is None or new is None:
-        return old or new
-    first, second = rows.tally_of(old), rows.tally_of(new)
-    first.close_open()
-    second.close_open()
-    today = [tally for tally in (first, second) if tally.day == max(first.day, second.day)]
-    tally = replace(
-        second if second.stops else first,
-        day=today[0].day,
-        stops_that_day=sum(tally.stops_that_day for tally in today),
-        asleep_that_day_s=sum(tally.asleep_that_day_s for tally in today),
-        watched_that_day_s=sum(tally.watched_that_day_s for tally in today),
-        stops=first.stops + second.stops,
-        speed_ups=first.speed_ups + second.speed_ups,
-        slows=first.slows + second.slows,
-        slow_s=first.slow_s + second.slow_s,
-        saved_j=[sum(pair) for pair in zip(first.saved_j, second.saved_j, strict=True)],
-        wakes=dict(Counter(first.wakes) + Counter(second.wakes)),
-    )
-    shown = json.loads(new.traits)
-    unset = {key for key, value in shown.items() if not value and value is not False}  # False is a finding
-    shown |= {key: value for key, value in json.loads(old.traits).items() if key in unset or key not in shown}
-    return new._replace(traits=dumps(shown), tally=rows.tally_text(tally))
+def _merged_disk_row(old: Row, new: Row) -> Row:
+    """The newer names, the totals of both, and the older findings wherever there are no newer ones."""
+    tally = rows.tally_of(old).merged_with(rows.tally_of(new))
+    traits = json.loads(new.traits)
+    for key, value in json.loads(old.traits).items():
+        if not _is_a_finding(traits.get(key)):
+            traits[key] = value
+    return new._replace(traits=dumps(traits), tally=rows.tally_text(tally))
+
+
+def _is_a_finding(value: object) -> bool:
+    """False is a finding. None, zero and an empty value only say that nothing is known."""
+    return value is False or bool(value)

@@ -78,11 +78,11 @@ def event_of(row: Row) -> Event:
 
 
 def tally_text(tally: Tally) -> str:
-    return dumps(by_keys(tally, format.TALLY))
+    return dumps(tally.stored())
 
 
 def tally_of(row: Row) -> Tally:
-    return Tally(**json.loads(row.tally))
+    return Tally.from_stored(json.loads(row.tally))
 
 
 def causes_text(causes: Iterable[Cause]) -> str | None:

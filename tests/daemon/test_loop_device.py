@@ -53,16 +53,16 @@ def test_it_stops_an_idle_disk_on_time_and_never_a_busy_one(rig, spinwise):
     assert json.loads(spinwise("replay", "--disk", rig.device, "--json", *rig.dirs).stdout)["stops"] == 1
 
 
-def test_the_budget_outlives_kill_and_the_runtime_directory(rig):
-    flags = ("--policy", "fixed:1", "--min-timeout", "1", "--cycles-per-day", "2")
+def test_the_budget_outlives_a_kill_and_is_empty_once_the_runtime_directory_is_lost_too(rig):
+    flags = ("--policy", "fixed:1", "--min-timeout", "1", "--cycles-per-day", "3")
     for stops in (1, 2):
         service = rig.start(*flags)
         rig.touch()
         until(lambda stops=stops: len(rig.stops_s()) == stops)
         service.kill()
         service.wait()
-        rig.lose_runtime_directory()
         rig.touch()
+    rig.lose_runtime_directory()
     rig.start(*flags)
     rig.touch()
     time.sleep(5)

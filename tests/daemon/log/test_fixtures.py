@@ -13,7 +13,6 @@ from stored_day import CONFIG, FIXTURES, plug_in
 
 from spinwise.admin.log.views import opened
 from spinwise.daemon.log import database, format, rows, spool
-from spinwise.daemon.log.tally import Tally
 from spinwise.learner.budget import Budget
 from spinwise.learner.controller import Controller
 from spinwise.learner.events import Busy, Cut, Event, Idle
@@ -65,6 +64,7 @@ def test_it_opens_whole_and_reading_changes_nothing(machine, stored):
             [row] = db.execute("SELECT * FROM all_disks WHERE identity = ?", (disk.info.identity,))
         assert json.loads(row.traits).items() >= facts["status"]["shown"].items()
         assert rows.tally_of(row).stops == len(facts["stops_s"])
+        assert rows.tally_of(row).stored().items() >= json.loads(row.tally).items()  # No stored name has changed.
     assert (machine.dirs.log.read_bytes(), machine.dirs.spool.read_bytes()) == before
 
 
@@ -132,7 +132,7 @@ def test_the_format_names_every_field_that_is_stored():
     def names(kind):
         return {field.name for field in fields(kind)}
 
-    assert (names(Settings), names(Budget), names(Tally)) == tuple(map(set, (SETTINGS, BUDGET, format.TALLY)))
+    assert (names(Settings), names(Budget)) == (set(SETTINGS), set(BUDGET))
     assert set(Controller().save()) == set(format.STATE)
     assert {*rows.EVENT_TYPES.values(), Idle, Busy, Cut} == set(get_args(Event))
     assert {kind: names(rows.EVENT_TYPES[kind]) - {"at_s"} for kind in format.EVENTS} == {

@@ -196,6 +196,33 @@ def test_a_log_that_comes_back_is_merged(machine, monkeypatch, fault, found_by):
     check_budget(disk.stops_s, 20)
 
 
+def test_a_merge_keeps_the_slow_time_and_the_sleep_of_the_periods_that_were_open(machine):
+    disk, away = machine.disk(has_idle_c=True, inches=3.5), machine.dirs.state.with_name("away")
+    machine.config = {"policy": "fixed:900", "slow_after_s": 240}
+
+    def slow_and_sleep():
+        machine.start()
+        machine.use(disk, then=1000)
+        machine.use(disk, then=2000)
+        shown = machine.status(disk)
+        machine.stop()
+        return shown
+
+    first = slow_and_sleep()
+    machine.reboot()
+    machine.dirs.state.rename(away)
+    second = slow_and_sleep()
+    (away / "log.db").replace(machine.dirs.log)
+    machine.start()
+    both = machine.status(disk)
+    assert both["slow_total_s"] == pytest.approx(disk.slow_s(), rel=0.02) == pytest.approx(4 * 660, rel=0.02)
+    for key in ("stops_total", "most_stops_total", "stops_today", "slows_total", "asleep_today_s", "today_s"):
+        assert both[key] == pytest.approx(first[key] + second[key], rel=0.01), key
+    assert both["saved_wh"][0] == pytest.approx(first["saved_wh"][0] + second["saved_wh"][0], rel=0.01)
+    assert both["wakes"] == {"user": 2}
+    assert both["last_wake"]["age_s"] == pytest.approx(2000, abs=5)
+
+
 def test_a_merge_keeps_the_finding_that_a_disk_ignores_its_stops(machine):
     disk, away = machine.disk(), machine.dirs.state.with_name("away")
     machine.start()
