@@ -43,7 +43,10 @@ def version_of(machine):
 def as_stored(record, like):
     """Without the fields that were added later."""
     fields = record._asdict() if isinstance(record, tuple) else record
-    return {key: value for key, value in json.loads(json.dumps(fields, default=asdict)).items() if key in like}
+    stored = {key: value for key, value in json.loads(json.dumps(fields, default=asdict)).items() if key in like}
+    if "causes" in stored:
+        stored["causes"] = [as_stored(new, old) for new, old in zip(stored["causes"], like["causes"], strict=True)]
+    return stored
 
 
 def check_periods(machine, disk, facts):
@@ -124,7 +127,7 @@ def test_the_log_opens_without_its_runtime_directory(machine, stored):
     machine.start()
     for disk, facts in stored:
         finished = [period for period in facts["periods"] if period["ended_by"] == "request"]
-        assert [as_stored(period, finished[0]) for period in machine.log(disk)] == finished
+        assert [as_stored(new, old) for new, old in zip(machine.log(disk), finished, strict=True)] == finished
         assert machine.status(disk)["budget_left"] <= facts["status"]["budget_left"] + 0.01
 
 
