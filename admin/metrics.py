@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from spinwise.daemon.log.tally import DECLARED, Declaration
 from spinwise.learner.text import HEALTH_COUNTS, printable
 
 JOULES_PER_WH = 3600
@@ -24,6 +25,11 @@ def _health(key: str) -> Callable[[dict[str, Any]], Any]:
     return lambda disk: (disk["health"] or {}).get(key)
 
 
+def _total(declared: Declaration) -> Callable[[dict[str, Any]], Any]:
+    """A status that an earlier release left behind may lack it."""
+    return lambda disk: disk.get(declared.status or "")
+
+
 OF_THE_SERVICE = (
     Series("up", "1 while the service runs.", lambda status: status["running"]),
     Series("dry_run", "1 while it only watches.", lambda status: status["dry_run"]),
@@ -32,15 +38,11 @@ OF_THE_SERVICE = (
 OF_EACH_DISK = (
     Series("state", "1 for the state that it is in.", lambda d: {each: d["state"] == each for each in STATES}, "state"),
     Series("problem", "1 while it is not being stopped as it should be.", lambda d: bool(d["problem"])),
-    Series("stops_total", "Stops that the disk took.", lambda d: d["most_stops_total"]),
     Series("budget_left_stops", "Stops that the wear budget allows now.", lambda d: d["budget_left"]),
     Series("timeout_seconds", "The timeout of the present idle period, or else the last.", lambda d: d["timeout_s"]),
     Series("idle_seconds", "Time since the last request, during an idle period.", lambda d: d["idle_s"]),
-    Series("asleep_today_seconds", "Time asleep since midnight.", lambda d: d["asleep_today_s"]),
     Series("slow", "1 while it spins at low RPM.", lambda d: d["slow"]),
-    Series("slow_seconds_total", "Time at low RPM, which is no part of its time asleep.", lambda d: d["slow_total_s"]),
-    Series("slows_total", "Times that it went to low RPM.", lambda d: d["slows_total"]),
-    Series("speed_ups_total", "Short waits, for it to regain speed.", lambda d: d["speed_ups_total"]),
+    *(Series(each.metric, each.meaning, _total(each)) for each in DECLARED.values() if each.metric),
     Series(
         "saved_joules",
         "Estimated energy saved against never stopping. The bounds differ where the disk's size is unknown.",

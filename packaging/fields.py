@@ -1,5 +1,7 @@
 """What programs may read from spinwise, for its man page."""
 
+from spinwise.daemon.log.tally import DECLARED
+
 STATUS = {
     "running, dry_run": "Whether the service runs, and whether it only watches.",
     "problems": "The service's own, with its settings or its log.",
@@ -31,11 +33,8 @@ DISK = {
     "problem": "Why it is not being stopped as it should be, or null.",
     "hint": "Something to know that is no problem, or null.",
     "asleep_s, slow_s": "How much of the present idle period is credited as asleep, and as slow.",
-    "asleep_today_s, today_s": "Its time asleep since midnight, and how much of today it was watched.",
-    "stops_today, stops_total, budget_left": "Its stops, and those that the wear budget allows now: null if unlimited.",
-    "most_stops_total": "The highest that stops_total has been. That falls when a stop proves to have been ignored.",
-    "slow_total_s, slows_total, speed_ups_total": "Its time at low RPM, how often it went there, and how often a "
-    "request waited for it to regain speed.",
+    **{each.status: each.meaning for each in DECLARED.values() if each.status},
+    "budget_left": "The stops that the wear budget allows now, or null if it is unlimited.",
     "saved_wh": "The low and the high estimate against never stopping. They are equal where its size is known.",
     "health": "null, or temperature_c, passed (the SMART verdict), starts, head_loads, reallocated, pending, "
     "uncorrectable, crc_errors, grown_defects, and age_s, the time since these were read. Any may be null.",

@@ -15,7 +15,6 @@ from spinwise.daemon.core.power import State
 from spinwise.daemon.host import private
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.host.interface import DiskInfo, Host
-from spinwise.daemon.log.tally import day_of
 from spinwise.learner.energy import HOUR_S
 from spinwise.learner.state import SETTINGS, by_keys
 from spinwise.learner.text import HEALTH_COUNTS
@@ -79,7 +78,11 @@ def _describe(state: GroupState, disk: Disk, now: Now) -> dict[str, Any]:
     group, controller, period, quirks = state.group, state.group.controller, disk.log.open, disk.spindle.quirks
     tally, settings = disk.accounts.tally, disk.plan.settings
     credit = disk.accounts.so_far(as_if_confirmed(disk.spindle, now.s), now.s, settings)
-    same_day = tally.day == day_of(now.local_s)
+    totals = tally.published(now.local_s)
+    # The period that is still open is not in the tally yet.
+    totals["asleep_today_s"] += credit.today_s(now)
+    totals["today_s"] += today_s((period or group).burst_from_s, now.s, now)
+    totals["slow_total_s"] += credit.slow_s
     health = quirks.read_at_s is not None and by_keys(quirks, _HEALTH) | {"age_s": max(now.s - quirks.read_at_s, 0.0)}
     return {
         **by_keys(disk.info, ("device", "identity", "label", "model")),
@@ -102,14 +105,7 @@ def _describe(state: GroupState, disk: Disk, now: Now) -> dict[str, Any]:
         "stop_in_s": max(controller.due_s - now.s, 0.0) if controller.due_s < math.inf else None,
         "asleep_s": credit.asleep_s,
         "slow_s": credit.slow_s,
-        "asleep_today_s": tally.asleep_that_day_s * same_day + credit.today_s(now),
-        "today_s": tally.watched_that_day_s * same_day + today_s((period or group).burst_from_s, now.s, now),
-        "stops_today": tally.stops_that_day * same_day,
-        "stops_total": tally.stops,
-        "most_stops_total": max(tally.most_stops, tally.stops),
-        "slows_total": tally.slows,
-        "speed_ups_total": tally.speed_ups,
-        "slow_total_s": tally.slow_s + credit.slow_s,
+        **totals,
         "budget_left": controller.budget.level_at(now.s),
         "saved_wh": sorted((a + b) / HOUR_S for a, b in zip(tally.saved_j, credit.joules(settings), strict=True)),
     }

@@ -69,7 +69,7 @@ class Tally:
         stored="most_stops",
         status="most_stops_total",
         metric="stops_total",
-        meaning="Stops that the disk took, as a count that never falls.",
+        meaning="Stops that the disk took, as the highest count so far, which never falls.",
     )
     slows: int = declare(
         0, stored="slows", status="slows_total", metric="slows_total", meaning="Times that it went to low RPM."
