@@ -15,7 +15,7 @@ from spinwise.daemon.log import format
 from spinwise.daemon.log.format import HISTORY_TABLES, MIGRATIONS, STATE_TABLES, VERSION, Row
 from spinwise.learner.errors import BadInput
 
-KEPT_SEQS = 1_000_000  # for each disk: an idle period takes two, and a stop one more
+KEPT_SEQS = 1_000_000  # For each disk. An idle period takes two, and a stop one more.
 _FS_IOC_GETFLAGS, _FS_IOC_SETFLAGS, _FS_NOATIME_FL = 0x80006601, 0x40006602, 0x80
 
 
@@ -32,24 +32,28 @@ def too_new(path: Path, version: int) -> BadInput:
 
 
 def read(path: Path) -> Iterator[Row]:
-    """The rows that it takes to carry on. It changes nothing, whatever the format."""
+    """The rows that a service needs to carry on. Reading changes nothing in the file, whatever its format."""
     with opened(path) as db:
-        small = [row for table in STATE_TABLES for row in _select(db, table)]
-        yield from small
-        resume_seq = {row.disk: row.seq for row in small if row.table == "resume"}
-        for disk, table in product((row.disk for row in small if row.table == "disks"), ("events", "periods")):
+        state = [row for table in STATE_TABLES for row in _select(db, table)]
+        yield from state
+        resume_seq = {row.disk: row.seq for row in state if row.table == "resume"}
+        disks = [row.disk for row in state if row.table == "disks"]
+        for disk, table in product(disks, ("events", "periods")):
             yield from _select(db, table, "WHERE disk = ? AND seq > ?", disk, resume_seq.get(disk, 0))
 
 
 def write(path: Path, rows: Iterable[Row], origin: str | None = None) -> None:
-    """All of them or none. Writing a row twice does no harm. With `origin`, only to that log or an empty one."""
+    """Writes all of the rows or none. Writing a row twice does no harm.
+
+    With `origin`, this raises `OtherLog` unless the log has that origin, or has no disks yet.
+    """
     rows = [format.row(*row) for row in rows]
     if not os.path.lexists(path):
         _create(path)
     with opened(path) as db:
         if origin not in (None, _origin(db)) and _select(db, "disks", "LIMIT 1"):
             raise OtherLog("it holds another history")
-        # A commit is the removal of the rollback journal, which only this makes durable.
+        # A commit is the removal of the rollback journal, and only EXTRA makes that removal durable.
         db.execute("PRAGMA synchronous = EXTRA")
         _migrate(db)
         with db:
@@ -94,7 +98,9 @@ def check(path: Path) -> None:
 
 
 def set_aside(path: Path) -> Path:
-    aside = next(name for n in count(1) if not (name := path.with_name(f"{path.name}.damaged-{n}")).exists())
+    """Renames a damaged file, and returns its new path."""
+    names = (path.with_name(f"{path.name}.damaged-{number}") for number in count(1))
+    aside = next(name for name in names if not name.exists())
     path.rename(aside)
     with suppress(FileNotFoundError):
         Path(f"{path}-journal").rename(f"{aside}-journal")
@@ -104,7 +110,7 @@ def set_aside(path: Path) -> Path:
 @contextmanager
 def opened(path: Path) -> Iterator[sqlite3.Connection]:
     try:
-        # "rw" falls back to reading, and where it may write it can roll back what a kill left half done.
+        # The mode "rw" falls back to reading. Where SQLite may write, it rolls back what a kill left half done.
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True)) as db:
             version = version_of(db)
             if version > VERSION:
@@ -114,8 +120,9 @@ def opened(path: Path) -> Iterator[sqlite3.Connection]:
             yield db
     except sqlite3.DatabaseError as error:
         # SQLITE_ERROR is what a missing table gives.
-        codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
-        if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in codes:
+        signs_of_damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+        primary_code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if primary_code in signs_of_damage:
             raise Damaged(str(error)) from None
         raise OSError(None, str(error), str(path)) from None
 
@@ -133,23 +140,27 @@ def _migrate(db: sqlite3.Connection) -> None:
 
 
 def _create(path: Path) -> None:
-    """Under another name first, so that a log without tables can only be a damaged one."""
+    """The file is written under another name first, so a log without tables can only be a damaged one."""
     private.make_folder(path.parent)
     with empty() as db:
         image = db.serialize()
     with private.replacing(path, 0o640) as file:
-        # Otherwise a reader would update the access time, and that write would wake the disk seconds later.
-        with suppress(OSError):
-            size = struct.calcsize("l") << 16
-            flags = struct.unpack("i", fcntl.ioctl(file, _FS_IOC_GETFLAGS | size, bytes(4)))[0]
-            fcntl.ioctl(file, _FS_IOC_SETFLAGS | size, struct.pack("i", flags | _FS_NOATIME_FL))
+        with suppress(OSError):  # Not every file system has the flag.
+            _set_noatime(file.fileno())
         file.write(image)
         file.flush()
         os.fsync(file)
 
 
+def _set_noatime(fd: int) -> None:
+    """Without this flag a reader would update the access time, and that write would wake the disk seconds later."""
+    size = struct.calcsize("l") << 16  # The number of each ioctl includes the size of a long.
+    flags = struct.unpack("i", fcntl.ioctl(fd, _FS_IOC_GETFLAGS | size, bytes(4)))[0]
+    fcntl.ioctl(fd, _FS_IOC_SETFLAGS | size, struct.pack("i", flags | _FS_NOATIME_FL))
+
+
 def _prune(db: sqlite3.Connection, disk: int, before_seq: int) -> None:
-    """Only up to a checkpoint, so that what is left still replays."""
+    """Deletes a disk's old history, but only up to a checkpoint, so that what is left still replays."""
     query = "SELECT max(seq) FROM events WHERE disk = ? AND seq <= ? AND kind = 'checkpoint'"
     if (seq := db.execute(query, (disk, before_seq)).fetchone()[0]) is not None:
         for table in HISTORY_TABLES:

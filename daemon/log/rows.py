@@ -1,4 +1,4 @@
-"""Records as rows, and rows as records."""
+"""Turns events and periods into the log's rows and back, and collects rows by disk."""
 
 import hashlib
 import json
@@ -102,7 +102,7 @@ def causes_of(text: str | None) -> tuple[Cause, ...]:
 
 
 def period_row(disk: int, seq: int, end_seq: int | None, p: Period) -> Row:
-    """In the order of `format.COLUMNS`."""
+    """The values are in the order of `format.COLUMNS`, since keywords would slow down each idle period."""
     burst, causes = p.burst, causes_text(p.causes) if p.causes else None
     return format.row(
         *("periods", disk, seq, end_seq, p.start_s, p.end_s, p.wall_s, burst.duration_s, burst.reads, burst.writes),
@@ -134,10 +134,12 @@ def period_of(row: Row) -> Period:
 
 @dataclass
 class DiskRows:
-    disk: Row | None = None
-    resume: Row | None = None
-    lines: dict[int, Row] = field(default_factory=dict)  # events and periods, by seq
-    later: dict[tuple[int, str], Row] = field(default_factory=dict)  # settlements and blames, by seq and table
+    """One disk's rows. `seq` numbers its events and periods together, and a period's end takes a number too."""
+
+    disk: Row | None = None  # Its names, findings and totals.
+    resume: Row | None = None  # Its controller, as last saved.
+    lines: dict[int, Row] = field(default_factory=dict)  # Events and periods, by seq.
+    later: dict[tuple[int, str], Row] = field(default_factory=dict)  # Settlements and blames, by seq and table.
 
     @property
     def resume_seq(self) -> int:
@@ -158,17 +160,20 @@ class DiskRows:
         """What the controller was told, in order. An `Idle` comes with its period, as that was first written."""
         entries: list[tuple[int, Event, Period | None]] = []
         for seq, row in self.lines.items():
-            if seq > after_seq and row.table == "events":
+            if seq <= after_seq:
+                continue
+            if row.table == "events":
                 entries.append((seq, event_of(row), None))
-            elif seq > after_seq:
-                period = period_of(row)
-                entries.append((seq, Idle(period.start_s, period.burst), period))
-                if row.end_seq is not None:
-                    entries.append((row.end_seq, (Busy if period.finished else Cut)(period.end_s), None))
+                continue
+            period = period_of(row)
+            entries.append((seq, Idle(period.start_s, period.burst), period))
+            if row.end_seq is not None:
+                ending = Busy(period.end_s) if period.finished else Cut(period.end_s)
+                entries.append((row.end_seq, ending, None))
         return sorted(entries, key=lambda entry: entry[0])
 
     def controller(self) -> Controller:
-        """As the rows leave it."""
+        """The saved controller, once it has been told what the later rows hold."""
         controller = Controller()
         if self.resume:
             controller.tell(Checkpoint(self.resume.at_s, json.loads(self.resume.state)))
@@ -185,7 +190,7 @@ class DiskRows:
 
 
 class Rows:
-    """Rows from the log and the spool together. Of two with one key, the newer stands."""
+    """Rows from the log and the spool together. Of two rows with the same key, the newer one counts."""
 
     def __init__(self, rows: Iterable[Row] = ()) -> None:
         self.meta: dict[str, Any] = {}
@@ -205,14 +210,15 @@ class Rows:
             if row.table == "disks":
                 of.disk = row
             elif row.table == "resume":
-                of.resume = row if row.seq >= of.resume_seq else of.resume
+                if row.seq >= of.resume_seq:
+                    of.resume = row
             elif row.table in ("settlements", "blames"):
                 of.later[row.seq, row.table] = row
             elif _has_ended(row) or not _has_ended(of.lines.get(row.seq)):
-                of.lines[row.seq] = row  # but a period that has ended never opens again
+                of.lines[row.seq] = row  # A period that has ended never opens again.
 
     def rows(self, everything: bool) -> Iterator[Row]:
-        """All of them, or just what it takes to carry on: each saved controller, and what it was told since."""
+        """Every row, or only those needed to carry on: each saved controller, and what it was told since."""
         yield from (meta_row(key, value) for key, value in self.meta.items())
         for of in self.disks.values():
             yield from of.rows(everything)
