@@ -17,7 +17,7 @@ SOONEST_LOOK_S, LATEST_LOOK_S = 0.5, 30.0  # for a service that is back, and for
 
 
 class Hold:
-    """On the disks beneath some names, or with none on all."""
+    """A hold on the disks beneath some names. With no names it is on every managed disk."""
 
     def __init__(self, dirs: Dirs, names: Sequence[str]) -> None:
         self.dirs, self._names = dirs, names
@@ -30,13 +30,13 @@ class Hold:
         return bool(self._connections)
 
     def disks(self) -> tuple[list[Named], list[str]]:
-        """With what is wrong with the others. A name keeps to the disks that it first meant."""
+        """The managed disks, and what is wrong with the other names. A name keeps to the disks that it first meant."""
         board, faults = Board(self.dirs), []
         self._service_runs = bool(board.pid)
         if not board.pid:
             return [], [str(not_running(self.dirs.control))]
         if not self._names:
-            return board.managed, ["the service manages no disk"] * (not board.managed)
+            return board.managed, [] if board.managed else ["the service manages no disk"]
         for name in self._names:
             try:
                 if not any(disk.managed for disk in self._found.get(name, [])):

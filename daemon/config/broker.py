@@ -14,7 +14,7 @@ class Broker(NamedTuple):
 
 
 def broker_at(url: str) -> Broker:
-    """The message of its ValueError does not repeat the URL, which may hold a password."""
+    """Raises a ValueError for a bad URL. The message does not repeat the URL, which may hold a password."""
     if "@" in url:
         raise ValueError("should hold no login, which other users could read: that goes in the login file")
     with suppress(ValueError):

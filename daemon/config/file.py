@@ -5,6 +5,7 @@ import tomllib
 import unicodedata
 from collections.abc import Collection, Iterator
 from functools import reduce
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -41,7 +42,7 @@ def _hours(text: str) -> str:
 
 
 def _policy(name: str) -> str:
-    from spinwise.learner.policies.registry import make_policy  # it loads numpy, which most readers never need
+    from spinwise.learner.policies.registry import make_policy  # this loads numpy, which few callers need
 
     try:
         make_policy(name)
@@ -217,7 +218,7 @@ class Config(DiskSection):
         return [table for name, table in self.disk.items() if name in names]
 
     def keys_for(self, names: Collection[str], power: Power) -> dict[str, Any]:
-        """The keys that are set for the disk with these names: its own beat the defaults."""
+        """The keys that are set for the disk with these names. The disk's own tables beat the top of the file."""
         keys: dict[str, Any] = {}
         for table in (self, *self.sections_of(names)):
             for layer in filter(None, (table, table.battery if power == "battery" else table.mains)):
@@ -292,7 +293,7 @@ def parse_config(text: str, path: Path) -> Config:
 def _watts_faults(config: Config) -> Iterator[Fault]:
     """Any profile may turn out to be a disk's, so the watts have to make sense with each."""
     powers: tuple[Power, ...] = ("battery", "mains")
-    for name, power, profile in ((n, p, q) for n in ("", *config.disk) for p in powers for q in PROFILES):
+    for name, power, profile in product(("", *config.disk), powers, PROFILES):
         keys: dict[str, Any] = {"profile": profile} | config.keys_for([name], power)
         try:
             make_settings(**{key: keys[key] for key in keys.keys() & _WATTS_KEYS})
@@ -321,7 +322,7 @@ def _explain_syntax(error: tomllib.TOMLDecodeError, text: str) -> str:
 
 def _explain(error: ValidationError) -> Fault:
     first = error.errors()[0]
-    # After a union's key pydantic names the member that it tried, which means nothing to the user.
+    # For a union, pydantic adds the name of the type that was tried to the key. That means nothing to the user.
     keys = tuple(key for key in first["loc"] if isinstance(key, str) and not key.startswith("constrained-"))
     if first["type"] == "extra_forbidden":
         cause = "unknown key"

@@ -24,7 +24,7 @@ class Fit(NamedTuple):
 
     profile: str
     why: str
-    lightest_profile: str | None = None  # if it fits no class: the low end of its range of watts
+    lightest_profile: str | None = None  # for a disk that no profile fits: the low end of its range of watts
 
 
 @dataclass(frozen=True)
@@ -37,23 +37,33 @@ class Plan:
     self_test_check: bool = True
     keep_listings: bool = False
     awake_minutes: tuple[tuple[int, int], ...] = ()
-    worn: str | None = None  # why it can afford no stop
+    worn: str | None = None  # the reason, if the disk can afford no stop
     profile_why: str = ""
 
     def awake_at(self, minute: int) -> bool:
-        return any(a <= minute < b if a < b else not b <= minute < a for a, b in self.awake_minutes)
+        """True if this minute of the local day lies in the disk's hours awake."""
+        for first, end in self.awake_minutes:
+            past_midnight = end <= first
+            inside = (minute >= first or minute < end) if past_midnight else first <= minute < end
+            if inside:
+                return True
+        return False
 
 
 def why_left_alone(disk: DiskInfo, quirks: Quirks, config: Config, wanted: Collection[str] = ()) -> str | None:
     """None for a disk to manage. `wanted` are the paths given with --disk."""
-    own = [table.manage for table in config.sections_of(disk.names) if table.manage is not None]
+    manage = config.manage is not False
+    named_in_own_table = False
+    for table in config.sections_of(disk.names):
+        if table.manage is not None:
+            manage, named_in_own_table = table.manage, True
     if wanted and disk.names.isdisjoint(wanted):
         return "it was not named with --disk"
     if disk.empty:
         return "it holds no medium"
-    if wanted or own[-1:] == [True]:
+    if wanted or (manage and named_in_own_table):
         return None
-    if own or config.manage is False:
+    if not manage:
         return "the configuration says manage = false"
     if any(section.manage is False for section in config.sections_of(disk.maybe_names)):
         return "it may be the disk of a path with manage = false that is not mounted"
@@ -76,6 +86,7 @@ def why_left_alone(disk: DiskInfo, quirks: Quirks, config: Config, wanted: Colle
 
 
 def plan_for(disk: DiskInfo, quirks: Quirks, config: Config, power: Power, flags: Mapping[str, Any]) -> Plan:
+    """The flags beat the settings, which beat what the disk states, which beats the profile."""
     keys = config.keys_for(disk.names, power) | dict(flags)
     keys.pop("manage", None)
     handling = {key: keys.pop(key) for key in ("command", "verify", "self_test_check", "keep_listings") if key in keys}
@@ -88,13 +99,11 @@ def plan_for(disk: DiskInfo, quirks: Quirks, config: Config, power: Power, flags
         stated |= {"rated_cycles": quirks.rated_cycles, "rated_head_loads": quirks.rated_head_loads}
     if learns(keys.get("policy", "auto")):
         stated["slow_after_s"] = max(SLOW_AFTER_S, quirks.idle_c_default_s or 0.0)
-    settings, worn = make_settings(power=power, **{key: value for key, value in stated.items() if value} | keys), None
-    tables = [
-        t for own in config.sections_of(disk.names) for t in (own, own.battery if power == "battery" else own.mains)
-    ]
-    if "cycles_per_day" not in flags and not any(table and table.cycles_per_day is not None for table in tables):
-        # A budget for all disks holds for those that can afford the profile's own.
+    settings = make_settings(power=power, **{key: value for key, value in stated.items() if value} | keys)
+    worn = None
+    if "cycles_per_day" not in flags and not _has_own_budget(disk, config, power):
         per_day, worn = allowance(quirks, settings)
+        # A budget that is set for all disks holds for each disk that can afford its profile's default budget.
         if per_day < (make_settings(fit.profile, power).cycles_per_day or 0.0):
             wanted = settings.cycles_per_day
             settings = settings.but(cycles_per_day=per_day if wanted is None else min(per_day, wanted))
@@ -103,8 +112,17 @@ def plan_for(disk: DiskInfo, quirks: Quirks, config: Config, power: Power, flags
     return Plan(settings, awake_minutes=awake_minutes, worn=worn, profile_why=fit.why, **handling)
 
 
+def _has_own_budget(disk: DiskInfo, config: Config, power: Power) -> bool:
+    """True if the disk's own table sets a budget, which then holds however worn the disk is."""
+    for table in config.sections_of(disk.names):
+        for layer in (table, table.battery if power == "battery" else table.mains):
+            if layer and layer.cycles_per_day is not None:
+                return True
+    return False
+
+
 def fit_of(disk: DiskInfo, quirks: Quirks) -> Fit:
-    """By what the disk says of itself. The first row that applies."""
+    """Chooses a profile by what the disk says of itself. The first row that applies wins."""
     inches, rpm = disk.inches or quirks.inches, disk.rpm or quirks.rpm or 0
     laptop_speed = rpm < FAST_RPM or (rpm == FAST_RPM and bool(_FAST_LAPTOP_MODELS.search(disk.model)))
     kind = f"it is a {inches or 0:g}-inch disk of {rpm:,} rpm"
@@ -149,9 +167,12 @@ def groups_of(disks: Iterable[DiskInfo], config: Config) -> list[tuple[str, list
     groups: list[tuple[set[str], list[DiskInfo]]] = []
     for disk in disks:
         keys = {*disk.arrays, *(name for name, group in config.group.items() if not disk.names.isdisjoint(group.disks))}
-        joined = [group for group in groups if group[0] & keys]
-        groups = [group for group in groups if not group[0] & keys]
-        groups.append((keys.union(*(k for k, _ in joined)), [*(d for _, members in joined for d in members), disk]))
+        members = [disk]
+        for other_keys, other_members in [group for group in groups if group[0] & keys]:
+            groups.remove((other_keys, other_members))
+            keys |= other_keys
+            members += other_members
+        groups.append((keys, members))
     return [
         (", ".join(sorted(keys)) if len(members) > 1 else "", sorted(members, key=lambda disk: disk.identity))
         for keys, members in groups

@@ -21,15 +21,15 @@ class Statement:
     """A table's header, or a key with its value."""
 
     keys: Keys  # from the top of the file
-    table: Keys  # of the header that it stands under, or is
+    table: Keys  # of the header that the statement stands under. A header has its own keys here
     line: int
     start: int
-    value_start: int  # for a header, its end
-    end: int  # past its newline
+    value_start: int  # a header has no value, and this is the header's end
+    end: int  # just past the statement's newline
 
 
 def statements(text: str) -> Iterator[Statement]:
-    """The text has to be valid TOML."""
+    """Every header and every assignment in the text, which has to be valid TOML."""
     table: Keys = ()
     for line, start, equals, end in _spans(text):
         if equals is not None:
@@ -40,7 +40,7 @@ def statements(text: str) -> Iterator[Statement]:
 
 
 def line_of(keys: Sequence[str], text: str) -> int:
-    """The first line that sets the key or, if none does, that opens what should hold it."""
+    """The first line that sets the key. If no line does, the header of the table where the key belongs."""
 
     def shared(statement: Statement) -> int:
         pairs = list(zip(statement.keys, keys, strict=False))
@@ -50,7 +50,7 @@ def line_of(keys: Sequence[str], text: str) -> int:
 
 
 def unfinished_line(text: str) -> int:
-    """Where the statement begins that runs into the end of the text."""
+    """The line on which the last statement begins, for a text that ends in the middle of that statement."""
     return max((line for line, start, _, end in _spans(text) if text[start:end].strip()), default=1)
 
 
@@ -59,12 +59,15 @@ def dotted(keys: Sequence[str]) -> str:
 
 
 def _spans(text: str) -> Iterator[tuple[int, int, int | None, int]]:
-    """Each line, with those that its value runs on to: its number, its start, its equals sign and its end."""
+    """Yields the line number, start, equals sign and end of each statement, which may span several lines."""
     line, start, equals, depth = 1, 0, None, 0
     for token in _TOKEN.finditer(text):
         mark = token[0]
-        depth += (mark in ("[", "{")) - (mark in ("]", "}"))
-        if mark == "=" and equals is None:
+        if mark in ("[", "{"):
+            depth += 1
+        elif mark in ("]", "}"):
+            depth -= 1
+        elif mark == "=" and equals is None:
             equals = token.start()
         elif not mark or (mark == "\n" and depth == 0):
             yield line, start, equals, token.end()
