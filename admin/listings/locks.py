@@ -20,6 +20,7 @@ MCL_CURRENT, MCL_FUTURE, MCL_ONFAULT = 1, 2, 4
 MADV_POPULATE_READ, MADV_DONTNEED_LOCKED = 22, 24
 WINDOW_BYTES = 64 << 30  # the device is mapped in parts of this size, so that it can grow
 PART_PAGES = (4 << 20) // mmap.PAGESIZE  # read for each permission
+MOST_TAKEN_OVER_PAGES = (4 << 20) // mmap.PAGESIZE  # so that a refresh after a few new files reads nothing
 FETCH_BYTES = 128 << 10  # the kernel may cut a longer read-ahead short
 
 # Waits until the disk may be read, and says whether this many bytes in all may then be locked.
@@ -45,6 +46,7 @@ class Locks:
         self._windows: dict[int, mmap.mmap] = {}
         self.held, self.needed = Pages(), Pages()
         self._least_bytes: int | None = None  # as the first walk expected
+        self._taken_over: int | None = None  # the pages that this refresh has locked as it found them cached
 
     @property
     def needs_bytes(self) -> int:
@@ -55,6 +57,7 @@ class Locks:
         """Returns the number of entries. What is no longer needed is released last."""
         self.size_bytes, self.needed = os.lseek(self._fd, 0, os.SEEK_END), Pages()
         entries = find_metadata(self, read_ahead_bytes, self._most_bytes)
+        self._taken_over = 0
         if self.fits:
             stale, self.held = self.held.without(self.needed), self.needed
             self._release_all_but_held(stale)
@@ -102,6 +105,11 @@ class Locks:
 
     def _lock(self, pages: Pages) -> None:
         spans = list(pages.spans())
+        if self._taken_over is not None and self._taken_over + pages.count <= MOST_TAKEN_OVER_PAGES:
+            self._taken_over += pages.count
+        elif self._taken_over is not None:  # these are read afresh, for the same reasons as in the first walk
+            for span in spans:
+                os.posix_fadvise(self._fd, *span, os.POSIX_FADV_DONTNEED)
         # A fault reads one page and waits for it. This has the disk read them all in one sweep.
         for offset, length in spans:
             for at in range(offset, offset + length, FETCH_BYTES):

@@ -57,7 +57,7 @@ def make_image(path, arguments, resize_to=None):
     lines += [f"rm many/{number:0200}" for number in range(41, 100) if number % 10]  # which leaves gaps in the table
     if "-r 0" not in arguments:
         lines += [f"write {small} tagged", f"ea_set -f {small} tagged user.a", f"ea_set -f {small} empty user.b"]
-        lines += [f"ea_set -f {small} short user.c"]
+        lines += [f"ea_set -f {small} short trusted.c"]
     if "ea_inode" in arguments:
         lines.append(f"ea_set -f {large} tagged user.large")
     run("debugfs", "-wf", "-", path, stdin="\n".join(lines))

@@ -191,6 +191,7 @@ def test_a_volume_can_be_closed_straight_after_its_unmounting_under_load(guest, 
     undo("systemctl stop load")
     for _ in range(TRIES):
         guest.run(TAKE_DOWN)
+        print("taken down at", time.strftime("%T"))
     assert guest.run("dmsetup ls; grep md0 /proc/mdstat || true") == "No devices found"
 
 

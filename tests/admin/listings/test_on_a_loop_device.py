@@ -155,9 +155,10 @@ def test_the_first_lock_waits_until_the_disk_spins(rig, spinwise):
 
 def test_a_library_that_outgrows_the_limit_is_left_out_until_the_limit_is_what_status_asks(rig, spinwise):
     rig.mount("ext4")
-    rig.configure("keep_listings = true\nlistings_limit_mb = 2")
     rig.start(*NEVER)
-    rig.wait_for("held")
+    rig.configure(f"keep_listings = true\nlistings_limit_mb = {rig.wait_for('held')['held_bytes'] // 10**6 + 1}")
+    spinwise("reload", *rig.dirs)
+    assert rig.wait_for("held")["entries"] < 700
     rig.fill("new", 700)
     run("sync", "-f", rig.point)
     rig.wait_for("too large")
