@@ -166,7 +166,7 @@ def runtime_pm(machine: Machine) -> Iterator[Finding]:
         folder = f"{sysfs(disk)}/device/power"
         delay_ms, control = (machine.text(f"{folder}/{name}").strip() for name in ("autosuspend_delay_ms", "control"))
         if record := machine.text(f"{RECORDS}/{disk.attachment}"):  # /sys has spinwise's values for a stop
-            delay_ms, control = OwnersSettings.parse(record)
+            delay_ms, control, _ = OwnersSettings.parse(record)
         # A negative delay means never, and the longest as good as never.
         if control == "auto" and delay_ms.isdigit() and delay_ms != LONGEST_MS:
             what = f"power/control is `auto`, so the kernel suspends the disk after {duration(int(delay_ms) / 1000)}."

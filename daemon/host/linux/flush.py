@@ -3,7 +3,6 @@
 import ctypes
 import os
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
 from spinwise.daemon.host.linux import helper, mounts, topology
@@ -11,35 +10,38 @@ from spinwise.daemon.host.linux.topology import attribute
 
 
 def flush(devices: Collection[str], spinning: Collection[str]) -> float | None:
-    """Blocks, and never raises. Returns for how long after a write they may write again, or None if there is none.
+    """Returns for how long after a write the file systems may write again, or None if the disks hold none.
 
-    Nothing shows whether a file system is clean, since its journal's open transaction is in no count of dirty pages.
+    This blocks, and never raises. Every file system is flushed, because nothing shows whether one is clean: the open
+    transaction of its journal is in no count of dirty pages.
     """
-    ours, awake = ({Path(device).name for device in group} for group in (devices, (*devices, *spinning)))
+    stopping = {Path(device).name for device in devices}
+    awake = stopping | {Path(device).name for device in spinning}
     table, echo_s = mounts.unhidden_mounts()[0], 0.0
-    done: list[set[str]] = []
+    flushed: list[set[str]] = []  # the devices of each file system, since one may be mounted in several places
     for mount in table:
         sources = topology.devices_of(mount)
         below = {disk for source in sources for disk in topology.disks_below(source)}
-        # A mount that another one covers cannot be reached: its path leads to some other disk.
-        if not below & ours or sources in done or mounts.mount_of(mount.point, table) != mount:
+        if below.isdisjoint(stopping) or sources in flushed:
             continue
-        if any(
-            attribute(topology.BLOCK / d / "queue/rotational") == "1" for d in below - awake if not topology.parts_of(d)
-        ):
+        is_covered = mounts.mount_of(mount.point, table) != mount  # its path then leads to some other disk
+        would_wake_another = any(map(_is_hard_disk, below - awake))
+        if is_covered or would_wake_another:
             continue
         if helper.as_root(syncfs, mount.point):
-            done.append(sources)
-        if mount.kind == "fuseblk":  # ntfs-3g and its like leave their writes in the device's own cache
-            with suppress(OSError), open(mount.source, "rb", buffering=0) as device:
-                os.fsync(device)
+            flushed.append(sources)
         echo_s = max(echo_s, topology.echo_s(mount))
-    return echo_s if done else None
+    return echo_s if flushed else None
 
 
 def syncfs(folder: str) -> bool:
+    """This also writes out the block device's own cache, where ntfs-3g and other FUSE drivers leave their writes."""
     fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         return not ctypes.CDLL(None).syncfs(fd)  # os has only sync(), which would wake every other disk
     finally:
         os.close(fd)
+
+
+def _is_hard_disk(name: str) -> bool:
+    return not topology.parts_of(name) and attribute(topology.BLOCK / name / "queue/rotational") == "1"

@@ -6,6 +6,7 @@ value in /sys could show it, because TLP writes its own values again whenever th
 """
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -17,6 +18,9 @@ from spinwise.daemon.host.linux.topology import attribute
 
 RECORDS = Path("/run/spinwise-runtime-pm")  # a file for each held disk, named after `DiskInfo.attachment`
 DELAY, CONTROL, STATUS = "power/autosuspend_delay_ms", "power/control", "power/runtime_status"
+# Some docks claim a removable medium. The kernel then polls the disk every two seconds, and each poll would start it.
+POLL = "events_poll_msecs"
+LAST_POLL_S = 1.0  # switching the poll off sets off one more, which must have ended before the stop
 # The longest delay that the kernel takes is 25 days. Its value for "never", -1, would start the disk.
 LONGEST_MS = str(2**31 - 1)
 NEVER_MS = "-1"
@@ -28,10 +32,11 @@ CHECK_SHARED_EVERY_S = 10.0
 
 
 class OwnersSettings(NamedTuple):
-    """What a held disk gets back. The defaults are the kernel's."""
+    """What a held disk gets back. The defaults are the kernel's own for a fixed disk."""
 
     delay_ms: str = NEVER_MS
     control: str = "on"
+    poll_ms: str = "0"  # 0 for a disk that is not polled, and -1 for the system's default
 
     @classmethod
     def parse(cls, record: str) -> Self:
@@ -59,6 +64,9 @@ def stop(name: str) -> bool:
     if attribute(device / STATUS) != "active" and _recorded(name) is None:
         return False  # its owner's delay has suspended the disk, which leaves the platters turning
     _hold(name)
+    if _poll_ms_of(name) != "0":
+        (topology.BLOCK / name / POLL).write_text("0")
+        time.sleep(LAST_POLL_S)
     (device.parent / CONTROL).write_text("on")  # or the adapter and the USB device follow it down, and may be reset
     _stop_switch_of(device).write_text("1")
     (device / CONTROL).write_text("auto")
@@ -104,8 +112,10 @@ def _hold(name: str) -> OwnersSettings:
     """Records whatever the owner has set, also since the disk was first held, and then sets the longest delay."""
     device, recorded = _device_of(name), _recorded(name)
     delay_ms, control = attribute(device / DELAY), attribute(device / CONTROL)
-    if recorded is None or delay_ms not in (LONGEST_MS, "0"):  # a delay of 0 is left by a stop that was cut short
-        settings = OwnersSettings(delay_ms, control)
+    if recorded is None:
+        settings = OwnersSettings(delay_ms, control, _poll_ms_of(name))
+    elif delay_ms not in (LONGEST_MS, "0"):  # a delay of 0 is left by a stop that was cut short
+        settings = recorded._replace(delay_ms=delay_ms, control=control)
     elif control == "on":
         settings = recorded._replace(control=control)
     else:
@@ -126,14 +136,26 @@ def _give_back(name: str, settings: OwnersSettings) -> None:
     (device.parent / CONTROL).write_text("auto")
     (device / DELAY).write_text(settings.delay_ms)
     (device / CONTROL).write_text(settings.control)
+    if settings.poll_ms != "0":
+        (topology.BLOCK / name / POLL).write_text(settings.poll_ms)
 
 
 def _recorded(name: str) -> OwnersSettings | None:
     """None if the disk is not held."""
     if text := attribute(RECORDS / attachment_of(name)):
         return OwnersSettings.parse(text)
-    # A disk that has our delay and no record was stopped by an earlier release, which took only the kernel's settings.
-    return OwnersSettings() if attribute(_device_of(name) / DELAY) == LONGEST_MS else None
+    if attribute(_device_of(name) / DELAY) != LONGEST_MS:
+        return None
+    # The disk has our delay and no record. An earlier release has stopped it, or its dock has had a change of medium.
+    return OwnersSettings(poll_ms="-1" if _is_removable(name) else "0")
+
+
+def _poll_ms_of(name: str) -> str:
+    return attribute(topology.BLOCK / name / POLL) if _is_removable(name) else "0"
+
+
+def _is_removable(name: str) -> bool:
+    return attribute(topology.BLOCK / name / "removable") == "1"
 
 
 def _device_of(name: str) -> Path:

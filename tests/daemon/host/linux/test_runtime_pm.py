@@ -3,7 +3,7 @@
 import pytest
 
 from spinwise.daemon.host.linux import runtime_pm, topology
-from spinwise.daemon.host.linux.runtime_pm import CONTROL, DELAY, LONGEST_MS, STATUS
+from spinwise.daemon.host.linux.runtime_pm import CONTROL, DELAY, LONGEST_MS, POLL, STATUS
 
 SWITCH = "scsi_disk/6:0:0:0/manage_runtime_start_stop"
 KERNELS_OWN, TLP_ON_MAINS, TLP_ON_BATTERY = ("-1", "on"), ("15000", "on"), ("15000", "auto")
@@ -83,6 +83,18 @@ def test_a_disk_that_somebody_else_stops_or_has_suspended_is_left_as_it_is(disk)
     assert not runtime_pm.available("sda")
     assert runtime_pm.release(wake=True) is None
     assert disk.read(DELAY, CONTROL, SWITCH) == (*TLP_ON_BATTERY, "1")
+
+
+def test_the_kernels_poll_for_a_removable_medium_is_off_while_the_disk_is_held(disk, tree, monkeypatch):
+    monkeypatch.setattr(runtime_pm, "LAST_POLL_S", 0)
+    tree.write(topology.BLOCK / "sda", {"removable": 1, POLL: 5000})
+    disk.stop()
+    disk.set(TLP_ON_MAINS)
+    disk.write({STATUS: "active"})
+    disk.stop()
+    assert topology.attribute(topology.BLOCK / "sda" / POLL) == "0"
+    disk.wake()
+    assert topology.attribute(topology.BLOCK / "sda" / POLL) == "5000"
 
 
 def test_a_stop_that_was_cut_short_leaves_no_delay_of_zero(disk):
