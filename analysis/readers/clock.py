@@ -14,6 +14,7 @@ from spinwise.analysis.readers.layout import MSR_TIME
 from spinwise.analysis.readers.lines import bad_line
 from spinwise.analysis.readers.numbers import possible_marks
 from spinwise.analysis.readers.options import ReadOptions
+from spinwise.analysis.readers.other_zone import doubtful_row
 from spinwise.analysis.readers.spacing import SLIGHTLY_S
 from spinwise.analysis.readers.units import SECONDS
 from spinwise.analysis.readers.zones import changes_s, is_newest_first, unix_times
@@ -34,7 +35,6 @@ LONGEST_SERIAL_DAYS = 3660
 
 ROUNDED = "has been rounded, probably by a spreadsheet; export the column with all its digits"
 HOUR_S = 3600
-SEASON_S = 150 * DAY_S  # in more, clocks may change and change back
 MOST_SUSPECTS = 200  # rows to hold against every zone, which takes a second
 
 Lateness = Callable[[Floats], Floats]  # where a format can tell: how much later than expected each further row comes
@@ -119,16 +119,21 @@ class Clock:
             return time_s
         for at in np.flatnonzero(skipped)[:1]:
             raise bad_line(self._name, lines[at], "the time was skipped when summer time began; check --time-zone")
-        if zone is None and (np.ptp(written_s) > SEASON_S or any(changes_s(written_s.min(), written_s.max()))):
-            for at in np.flatnonzero(np.diff(time_s) * way < -SLIGHTLY_S)[:MOST_SUSPECTS]:
-                if -HOUR_S in changes_s(*written_s[at : at + 2][::way]):
-                    cause = "time goes back, perhaps because summer time ended; name the dates' zone with --time-zone"
-                    raise bad_line(self._name, lines[at + 1], cause)
-            self._caveats += (
-                "The dates name no zone, and are read in this machine's. If they are in another, a change of "
-                "summer time may put a gap an hour out: give --time-zone.",
-            )
+        if zone is None:
+            self._check_this_zone(written_s[::way], time_s[::way], lines[::way])
         return time_s
+
+    def _check_this_zone(self, written_s: Floats, time_s: Floats, lines: Ints) -> None:
+        """Refuses rows, oldest first, that show signs of another zone's change of summer time."""
+        ask = "name the dates' zone with --time-zone"
+        for at in np.flatnonzero(np.diff(time_s) < -SLIGHTLY_S)[:MOST_SUSPECTS]:
+            if -HOUR_S in changes_s(*written_s[at : at + 2]):
+                raise bad_line(self._name, lines[at + 1], f"time goes back, perhaps because summer time ended; {ask}")
+        if (row := doubtful_row(written_s, time_s)) is not None:
+            cause = "the time seems an hour out, where summer time begins or ends in some zones and not in others"
+            raise bad_line(self._name, lines[row], f"{cause}; {ask}")
+        if np.ptp(written_s - time_s) > SLIGHTLY_S:
+            self._caveats += ("The dates name no zone, and follow this machine's change of summer time.",)
 
     def _ticks(self, batch: Batch) -> Floats:
         texts = batch.cells[self._column]

@@ -26,6 +26,11 @@ IRATE = (
     "If these are from Prometheus's irate, as Node Exporter Full's panels are, most traffic is left out and the saving "
     "is too high. Export the counter itself: node_disk_reads_completed_total + node_disk_writes_completed_total."
 )
+LONGEST_SCRAPE_S = 60  # Prometheus's default. irate sees only the last scrape of each step.
+IRATE_NAMED = (
+    "these are from Prometheus's irate, which leaves out most traffic at this step; export the counter itself, "
+    "node_disk_reads_completed_total + node_disk_writes_completed_total, or give --rows rate if each step is one scrape"
+)
 
 
 def read_sample_table(table: Table, batches: Iterable[Batch], places: list[int]) -> Trace:
@@ -58,7 +63,10 @@ def read_sample_table(table: Table, batches: Iterable[Batch], places: list[int])
     if kind == "rate":  # traffic in one column is traffic, whatever the others lack
         total = np.where((values > 0).any(axis=0), np.nansum(values, axis=0), total)
         times = replace(times, caveats=(*times.caveats, IRATE))
-    return trace_of_samples(table.name, times, total, kind, what)
+    trace = trace_of_samples(table.name, times, total, kind, what)
+    if table.options.rows is None and "irate(" in said.casefold() and trace.shortest_known_s > LONGEST_SCRAPE_S:
+        raise BadInput(f"{table.name}: {IRATE_NAMED}")
+    return trace
 
 
 def _rounded(batch: Batch, columns: list[list[str]]) -> tuple[int, str] | None:

@@ -113,10 +113,11 @@ def test_summer_time_is_this_machines(saved, machine_zone, text, gap_s):
     assert "this machine's" in trace.caveats[0]
 
 
-def test_another_zones_summer_time_is_asked_about_where_it_shows_and_otherwise_mentioned(saved):
+def test_another_zones_summer_time_is_asked_about_where_it_shows(saved):
     with pytest.raises(BadInput, match=r"line 4: .*summer time.*--time-zone"):
         read_trace(saved(AUTUMN))
-    assert "--time-zone" in read_trace(saved(SPRING)).caveats[0]
+    with pytest.raises(BadInput, match=r"line 3: .*summer time.*--time-zone"):
+        read_trace(saved(SPRING.replace("01:50", "01:58")))
     assert read_trace(saved(AUTUMN.replace("10-25", "07-25"))).caveats == ()
 
 

@@ -169,3 +169,14 @@ def test_each_command_that_a_message_recommends_sets_the_locale(saved):
     for text in (BANNER, '{"sysstat": {}}'):
         with pytest.raises(BadInput, match=r"`LC_ALL=C sar -d`.*`LC_ALL=C iostat -dt 10`"):
             read_trace(saved(text))
+
+
+def test_a_column_that_names_irate_is_refused_unless_each_step_may_be_one_scrape(saved):
+    def export(step_s):
+        rows = (f"{when(at_s):%F %T},{used(at_s)}\n" for at_s in every((step_s, DAY)))
+        return saved("time,irate(node_disk_reads_completed_total[5m])\n" + "".join(rows))
+
+    with pytest.raises(BadInput, match=r"irate.*export the counter"):
+        read_trace(export(600))
+    assert read_trace(export(600), ReadOptions(rows="rate")).gap_s.tolist() == [QUIET] * 7
+    assert read_trace(export(60)).gap_s.tolist() == [QUIET] * 7
