@@ -2,16 +2,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := build/oldest
 EVERY_CORE := --numprocesses logical --maxprocesses 4 --dist worksteal
+# A guest of about 1.3 GB for each group. They spend most of their time waiting, so there are more than cores.
+GUESTS := --numprocesses 5 --dist loadgroup --no-loadscope-reorder
 SOURCE := learner daemon admin analysis cli systemd
 
-.PHONY: demo test test-oldest test-slow test-year test-deb guests test-vm lint bench deb deb-system clean
+.PHONY: demo install uninstall test test-release test-newest test-oldest test-slow test-year test-deb guests test-vm lint bench deb deb-system clean
 
 demo: .venv/.run
 	@mkdir -p build
 	$(BIN)/spinwise demo --html build/demo.html
 
+# KIND=system, bundled or private overrides its choice, and SPINWISE_DRY_RUN=1 starts the service in a dry run.
+install:
+	@packaging/install $(KIND)
+
+# PURGE=1 deletes the log and the settings too.
+uninstall:
+	@packaging/install $(if $(filter 1,$(PURGE)),--purge,--remove)
+
 test: .venv/.test
 	$(BIN)/pytest $(EVERY_CORE)
+
+# What is too slow for CI, and is run before a release.
+test-release: test-oldest test-slow
 
 # The quick tests again, on the oldest version of each library that pyproject.toml allows. Those need Python 3.11.
 # It leaves out the long simulations of disks and of the log, which use no library that the other tests do not.
@@ -29,13 +42,19 @@ test-year: .venv/.test
 test-deb: .venv/.test guests
 	$(BIN)/pytest -m deb tests/packaging $(EVERY_CORE)
 
-# The guests' disk images, with these packages and with the releases that they upgrade from. It needs root.
+# The guests' disk images and the chroots, with these packages and with the releases that they upgrade from. It needs root.
 guests: .venv/.test deb deb-system
 	$(BIN)/python tests/helpers/artefacts.py
 
-# A guest of about 1.3 GB for each group. They spend most of their time waiting, so there are more than cores.
 test-vm: .venv/.test guests
-	$(BIN)/pytest -m vm tests/vm --numprocesses 5 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/pytest -m vm tests/vm $(GUESTS)
+
+# The installation and the main guest tests on Debian unstable, with the newest kernel, systemd and Python.
+test-newest: export NEWEST = 1
+test-newest: .venv/.test deb-system
+	$(BIN)/python tests/helpers/artefacts.py
+	$(BIN)/pytest -m deb tests/packaging/test_in_a_chroot.py $(EVERY_CORE)
+	$(BIN)/pytest -m vm tests/vm --ignore tests/vm/test_install_command.py -k 'not bookworm' $(GUESTS)
 
 # mypy does not follow setuptools' package-dir mapping, so it gets a link named after the package.
 lint: .venv/.lint
@@ -43,13 +62,14 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check .
 	mkdir -p build/typing && ln -sfn ../.. build/typing/spinwise
 	cd build/typing && ../../$(BIN)/mypy --strict --config-file ../../pyproject.toml $(SOURCE:%=-p spinwise.%)
+	cd build/typing && ../../$(BIN)/mypy --strict --config-file ../../pyproject.toml ../../packaging/as_root.py
 
 # make bench ONLY=footprint runs one of bench/*.py. Every one runs, even after another has missed a target.
 bench: .venv/.test
 	@missed=0; for name in $(or $(ONLY),$(filter-out common,$(basename $(notdir $(wildcard bench/*.py))))); do \
 		PYTHONPATH=tests/helpers $(BIN)/python -m bench.$$name || missed=1; done; exit $$missed
 
-# For Debian 12, with the Python libraries inside.
+# With the Python libraries inside, for a system whose own are too old, such as Debian 12.
 deb:
 	@packaging/build-deb bundled
 

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator
-
-import psutil
+from pathlib import Path
 
 from spinwise.admin.systemctl import SERVICE, need_root_and_systemd, run_checked
 from spinwise.daemon.host.dirs import DEFAULT_CONFIG, DEFAULT_DIRS, DRY_RUN_VARIABLE
+from spinwise.daemon.host.linux.topology import attribute
 from spinwise.learner.errors import BadInput
 
 CHOICE = DEFAULT_CONFIG.with_name("dry-run.env")  # the unit's EnvironmentFile
@@ -24,7 +24,7 @@ BESIDE_HD_IDLE = (
 
 
 def hd_idle_runs() -> bool:
-    return any(process.info["name"] == "hd-idle" for process in psutil.process_iter(["name"]))
+    return any(attribute(process / "comm") == "hd-idle" for process in Path("/proc").glob("[0-9]*"))
 
 
 def choose(on: bool) -> None:

@@ -22,6 +22,13 @@ def faults(needed: Iterable[Path]) -> Iterator[str]:
         yield from changeable(path, seen)
 
 
+def faults_on_the_way(places: Iterable[Path]) -> Iterator[str]:
+    """For the folders that code is about to be put in, whose other contents do not matter."""
+    for place in places:
+        for step in _way_to(place):
+            yield from _open_to_others(step)
+
+
 def _way_to(path: Path) -> Iterator[Path]:
     """Every folder and link that the kernel passes through."""
     for step in (*reversed(path.parents), path):

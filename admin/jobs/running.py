@@ -1,5 +1,6 @@
 """Becoming the job, as `nice` does. Its signals, its terminal and its status are then its own."""
 
+import base64
 import ctypes
 import os
 import signal
@@ -20,6 +21,9 @@ def become(command: Sequence[str]) -> OSError:
 
 def _callers_environment() -> list[bytes]:
     """Python adds LC_CTYPE to its own before any code of ours runs. The kernel still has the first."""
+    # The installed program begins as a shell script, which changes the environment too, and so passes on a copy.
+    if copy := os.environ.get("SPINWISE_CALLERS_ENVIRONMENT"):
+        return base64.b64decode(copy).split(b"\0")[:-1]
     try:
         return Path("/proc/self/environ").read_bytes().split(b"\0")[:-1]
     except OSError:  # the job runs all the same

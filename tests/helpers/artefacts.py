@@ -2,12 +2,14 @@
 
 import fcntl
 import hashlib
+import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -15,7 +17,10 @@ PROJECT = HERE.parents[1]
 BOOKWORM, TRIXIE, SID = "bookworm", "trixie", "sid"  # Debian 12, 13 and unstable
 PACKAGES = {BOOKWORM: "*_amd64.deb", TRIXIE: "*_all.deb", SID: "*_all.deb"}
 RELEASES = {"0.1.0": "425bfe5", "0.2.0": "140ee0c", "0.3.0": "1ad479c"}
-UPGRADED_FROM = {BOOKWORM: "0.1.0", TRIXIE: "0.2.0"}
+UPGRADED_FROM = {BOOKWORM: "0.1.0", TRIXIE: "0.3.0", SID: "0.3.0"}  # in the guests. The chroots have the others
+# `make test-newest` sets this, and then every guest and chroot is Debian unstable.
+ON_NEWEST = os.environ.get("NEWEST") == "1"
+SUITES = [SID] if ON_NEWEST else [BOOKWORM, TRIXIE]
 TOOLS = ["hdparm", "sg3-utils", "smartmontools", "cryptsetup", "mdadm", "lvm2", "xfsprogs", "cron", "rsync"]
 TOOLS += ["perl", "iw", "pciutils", "rfkill", "usbutils"]  # for tlp
 EXTRAS = {
@@ -46,14 +51,56 @@ def image_of(suite):
     """A folder with root.img, vmlinuz and initrd.img, which are never written to."""
     packages = TOOLS + EXTRAS[suite]
     if suite != BOOKWORM:  # what the package depends on, since unpacking that in the guest would take many minutes
-        depends = subprocess.check_output([sys.executable, PROJECT / "packaging/depends.py", "debian"], text=True)
-        packages += re.findall(r"(?:^|, )([^\s,]+)", depends)
+        packages += _system_libraries()
     arguments = [",".join(packages), *SPARES]
     recipe = [(HERE / "build-image").read_text(), (HERE / "agent.py").read_text(), *arguments]
-    if suite == SID:  # it changes every day, so an image serves only for the month in which it was built
-        recipe.append(time.strftime("%Y-%m"))
+    recipe += _age_of(suite)
     name = f"{suite}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
     return _once(name, lambda folder: subprocess.run([HERE / "build-image", folder, suite, *arguments], check=True))
+
+
+def chroot_of(suite):
+    """A small system with what the README asks for, and a user alice who may use sudo. It is never written to."""
+    packages = ["systemd", "udev", "hdparm", "passwd", "sudo", "make", "python3-venv", "pipx", "man-db", "procps"]
+    packages += [] if suite == BOOKWORM else _system_libraries()
+    add_alice = 'chroot "$1" useradd -m alice && echo "alice ALL = NOPASSWD: ALL" > "$1/etc/sudoers.d/alice"'
+    command = ["mmdebstrap", "--quiet", "--variant=apt", f"--include={','.join(packages)}", "--skip=cleanup/apt/lists"]
+    command += ['--aptopt=Acquire::Check-Valid-Until "false"', "--dpkgopt=force-unsafe-io"]
+    command += [f"--customize-hook={add_alice}", suite]
+
+    def build(folder):
+        targets = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+        mirror = subprocess.check_output(targets, text=True).split()[0]
+        # As an archive, so that what mmdebstrap mounts never lies in a folder that is deleted after a failure.
+        subprocess.run([*command, folder / "root.tar", mirror], check=True)
+        (folder / "root").mkdir()
+        subprocess.run(["tar", "-xf", "root.tar", "-C", "root"], cwd=folder, check=True)
+        (folder / "root.tar").unlink()
+
+    recipe = repr([*command, *_age_of(suite)]).encode()
+    return _once(f"{suite}-{hashlib.sha256(recipe).hexdigest()[:12]}", build, "chroots") / "root"
+
+
+def wheels_for(suite):
+    """All that pip would download there."""
+    python = (chroot_of(suite) / "usr/bin/python3").readlink().name.removeprefix("python")
+    wanted = [*tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"], "setuptools", "pip"]
+
+    def build(folder):
+        pip = [sys.executable, "-m", "pip", "--quiet"]
+        subprocess.run([*pip, "wheel", "sdnotify"], cwd=folder, check=True)  # which is published only as source
+        flags = ["--only-binary", ":all:", "--python-version", python, "--find-links", folder]
+        flags += ["--constraint", PROJECT / "packaging/constraints.txt"]
+        subprocess.run([*pip, "download", *flags, *wanted, "wheel"], cwd=folder, check=True)
+
+    recipe = repr([python, *wanted, *_age_of(suite)]).encode()
+    return _once(f"wheels-{hashlib.sha256(recipe).hexdigest()[:12]}", build, "chroots")
+
+
+def source_of(release=None):
+    """A tar archive of that release, or of the working tree."""
+    listed = "git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T -"
+    return subprocess.check_output(f"git archive {RELEASES[release]}" if release else listed, shell=True, cwd=PROJECT)
 
 
 def installed_image_of(suite, release=None):
@@ -96,6 +143,16 @@ def debian_12_python():
     return list(folder.glob("*.deb"))
 
 
+def _system_libraries():
+    depends = subprocess.check_output([sys.executable, PROJECT / "packaging/depends.py", "debian"], text=True)
+    return re.findall(r"(?:^|, )([^\s,]+)", depends)
+
+
+def _age_of(suite):
+    """Unstable changes every day, so what is built from it serves only for that month."""
+    return [time.strftime("%Y-%m")] if suite == SID else []
+
+
 def _once(name, build, shelf="vm"):
     """The folder of that name, which `build` fills the first time, however many processes ask for it."""
     folder = PROJECT / "build" / shelf / name
@@ -112,5 +169,5 @@ def _once(name, build, shelf="vm"):
 
 
 if __name__ == "__main__":  # to build them ahead of the tests, once dist/ has the packages
-    for suite in UPGRADED_FROM:
-        installed_image_of(suite), installed_image_of(suite, UPGRADED_FROM[suite])
+    for suite in SUITES:
+        installed_image_of(suite), installed_image_of(suite, UPGRADED_FROM[suite]), wheels_for(suite)

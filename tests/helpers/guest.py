@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from artefacts import BOOKWORM, installed_image_of
+from artefacts import BOOKWORM, ON_NEWEST, PACKAGES, SID, installed_image_of
 from emulated import iscsi, serve, usbip
 from emulated.kinds import ISCSI, PLAIN_ADAPTER, ROOT, SAS_ADAPTER, USB_IP, USB_STORAGE, Kind
 from emulated.spindle import Record, Spindle, keep_time
@@ -87,7 +87,8 @@ class Guest:
 
     @property
     def suite(self):
-        return self.run(". /etc/os-release; echo $VERSION_CODENAME")
+        name = self.run(". /etc/os-release; echo $VERSION_CODENAME")
+        return name if name in PACKAGES else SID  # which bears the name of the next release
 
     def attempt(self, command, stdin=b"", timeout_s=PATIENCE_S):
         """Runs a bash command as root. Returns its exit status, and its output and errors together."""
@@ -258,7 +259,7 @@ def boot(suite=BOOKWORM, disks=AT_BOOT, release=None, memory_mb=1024):
     if folder := os.environ.get("GUEST"):
         yield Guest(folder)
         return
-    image = installed_image_of(suite, release)
+    image = installed_image_of(SID if ON_NEWEST else suite, release)
     kinds = [disk for disk in disks if isinstance(disk, Kind)]
     with tempfile.TemporaryDirectory(prefix="spinwise-guest-") as name, ExitStack() as stack:
         guest, ended, ports = Guest(name), threading.Event(), {}

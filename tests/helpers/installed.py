@@ -5,9 +5,10 @@ import json
 import re
 import tarfile
 
-from artefacts import PACKAGES, PROJECT, built
+from artefacts import PACKAGES, PROJECT, built, source_of
 from emulated.kinds import Kind
 from guest import ATA_C, wait_for
+from readme import CLONE
 
 CONFIG = "/etc/spinwise/spinwise.toml"
 STATE = "/var/lib/spinwise"
@@ -38,6 +39,9 @@ class Service:
         """With apt, and so with whatever it recommends. Returns what is printed."""
         self.guest.write("/tmp/spinwise.deb", self.package().read_bytes())
         return self.guest.run("apt-get install --yes /tmp/spinwise.deb")
+
+    def put_clone(self):
+        self.guest.run(f"rm -rf {CLONE}; mkdir {CLONE}; tar -xC {CLONE}; chown -R alice: {CLONE}", stdin=source_of())
 
     def use_working_tree(self):
         """Lays the working tree's code, units and rules over the package's. Only what differs is compiled."""

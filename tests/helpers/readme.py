@@ -3,16 +3,18 @@
 import re
 import shlex
 
-from artefacts import PROJECT, TRIXIE
+from artefacts import PROJECT
+
+CLONE = "/home/alice/spinwise"
 
 
 def commands_of(start):
     return re.findall(rf"^    ({start}.*)", (PROJECT / "README.md").read_text(), re.MULTILINE)
 
 
-def install_command(suite):
-    [found] = [line for line in commands_of(r"sudo apt install \./dist/") if ("_all.deb" in line) == (suite == TRIXIE)]
-    return found
+def install_command():
+    [found] = commands_of("make install")
+    return found.partition("#")[0].strip()
 
 
 def as_alice(command):

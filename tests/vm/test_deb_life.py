@@ -4,11 +4,12 @@ import json
 import time
 
 import pytest
-from artefacts import BOOKWORM, TRIXIE, UPGRADED_FROM
+from artefacts import BOOKWORM, ON_NEWEST, SID, TRIXIE, UPGRADED_FROM, wheels_for
+from chroot import archive_of
 from emulated.kinds import SAS, SATA_ON_SAS, UAS_NO_ATA
 from guest import boot, read_command, wait_for
 from installed import CONFIG, STATE, TIMEOUT_S, Service, table
-from readme import as_alice, commands_of, install_command
+from readme import CLONE, as_alice, commands_of, install_command
 
 pytestmark = pytest.mark.vm
 
@@ -113,11 +114,11 @@ def test_beside_hd_idle_it_only_watches_until_it_is_told_to_act(guest):
 @on(TRIXIE)
 def test_as_the_readme_says_it_takes_every_disk_and_wakes_none(guest):
     service = Service(guest)
-    guest.write(f"/home/alice/dist/{service.package().name}", service.package().read_bytes())
+    service.put_clone()
     guest.run(f"""dpkg --purge spinwise; echo 'alice ALL = NOPASSWD: ALL' > /etc/sudoers.d/alice
         hdparm -y {DISK.path}""")
     began_s = time.time()
-    printed = guest.run(as_alice(install_command(TRIXIE)))
+    printed = make_install(guest)
     assert "manage = false" in printed
     for kind in DISKS:
         assert guest.name_of(kind) in printed
@@ -131,3 +132,19 @@ def test_as_the_readme_says_it_takes_every_disk_and_wakes_none(guest):
         assert status == 0 or (status == 1 and "doctor" in command), f"{command}\n{printed}"  # it has findings
         assert "Traceback" not in printed
     assert guest.record(DISK, began_s).events("start") == []
+
+    guest.run(as_alice(f"cd {CLONE}; packaging/install --remove"))  # which is all that `make uninstall` runs
+    assert not guest.succeeds("pgrep -u spinwise")
+    assert guest.run("find /usr -name '*spinwise*'") == ""
+
+
+def make_install(guest):
+    """Building takes minutes under emulation. So only `make test-newest` does it here, and CI does it in a chroot."""
+    if not ON_NEWEST:
+        guest.write("/tmp/spinwise.deb", Service(guest).package().read_bytes())
+        return guest.run(f"python3 -IBS {CLONE}/packaging/as_root.py package /tmp/spinwise.deb")
+    guest.run("mkdir -p /srv/wheels; tar -xC /srv/wheels", stdin=archive_of(wheels_for(SID)))
+    guest.write("/etc/pip.conf", "[global]\nno-index = true\nfind-links = /srv/wheels\n")
+    status, printed = guest.attempt(as_alice(f"cd {CLONE}; {install_command()}"), timeout_s=3600)
+    assert status == 0, printed
+    return printed

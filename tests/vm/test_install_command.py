@@ -1,8 +1,13 @@
-"""`spinwise install` and `spinwise uninstall`, for a copy that pip installed."""
+"""`spinwise install` and `spinwise uninstall` for a copy that pip installed, and `make install` over that."""
+
+import subprocess
 
 import pytest
+from artefacts import PROJECT
+from chroot import archive_of
 from guest import ATA
 from installed import CONFIG, STATE, table
+from readme import CLONE
 
 pytestmark = [pytest.mark.vm, pytest.mark.usefixtures("bare"), pytest.mark.xdist_group("unit")]
 
@@ -37,6 +42,30 @@ def test_install_starts_the_same_unit_and_uninstall_undoes_it(guest, bare, undo)
     assert guest.run(f"{TRACES}; test ! -e {STATE}") == ""
 
 
+def test_a_running_service_moves_from_pip_to_a_private_environment_and_on_to_a_package(guest, bare, undo, tmp_path):
+    """This is the part of `make install` that runs as root. The build is done here, where it is quick."""
+    subprocess.run([PROJECT / "packaging/lay-out", "private", tmp_path / "root", "/usr/bin/python3"], check=True)
+    guest.run("mkdir /srv/built; tar -xC /srv/built", stdin=archive_of(tmp_path / "root"))
+    bare.put_clone()
+    as_root = f"python3 -IBS {CLONE}/packaging/as_root.py"
+    guest.run(f"cp {SPINWISE} /srv/from-pip")
+    undo(f"{as_root} uninstall --purge; mv /srv/from-pip {SPINWISE}; rm -r /srv/built")
+    bare.configure(table(ATA))
+    guest.run(f"{SPINWISE} install")
+
+    for words, prefix in (("private /srv/built", "/usr/local"), ("package /srv/spinwise.deb", "/usr")):
+        guest.run(f"{as_root} {words}")
+        assert guest.run("systemctl is-enabled spinwise") == "enabled"
+        for unit in ("spinwise", "spinwise-helper"):
+            assert f" {prefix}/libexec/" in guest.run(f"ps -o args= $(systemctl show --value -p MainPID {unit})")
+        assert bare.see_stop(ATA) < 30
+        assert guest.run(f"{SPINWISE} hold {ATA.path} -- echo held") == "held"
+
+    guest.run(f"{as_root} uninstall --remove")
+    assert not guest.succeeds("pgrep -u spinwise")
+    assert guest.run(f"find /usr -name '*spinwise*'; test -s {STATE}/log.db -a -s {CONFIG}") == ""
+
+
 def test_neither_touches_a_unit_that_somebody_else_wrote(guest, undo):
     guest.write(UNIT, "# Mine\n")
     undo(f"rm {UNIT}")
@@ -59,7 +88,7 @@ def test_code_in_an_unsafe_place_is_refused(guest, undo, spoil, mend, path, caus
     undo(f"{mend} '{path}'")
     refusal = guest.run(f"{SPINWISE} install", status=2)
     assert f"{path} {cause}" in refusal
-    assert "python3 -m venv /opt/spinwise" in refusal
+    assert "make install" in refusal
     assert guest.run(TRACES) == ""
 
 
