@@ -41,5 +41,9 @@ class Targets:
         self._missed |= not value <= limit
         print(f"{what}: {value:.4g} (at most {limit:g}: {'met' if value <= limit else 'MISSED'})")
 
+    def at_least(self, what: str, value: float, limit: float) -> None:
+        self._missed |= not value >= limit
+        print(f"{what}: {value:.4g} (at least {limit:g}: {'met' if value >= limit else 'MISSED'})")
+
     def finish(self) -> None:
         sys.exit(int(self._missed))

@@ -4,6 +4,7 @@ import os
 import sys
 from statistics import geometric_mean
 
+import households
 import numpy as np
 from figures import (
     CONTROLS,
@@ -177,6 +178,30 @@ def show_films():
     return worst
 
 
+def show_households():
+    """Returns the least share of each regular pattern under the default budget."""
+    least = {}
+    for title, names, seeds in (
+        ("that auto was tuned on", households.TUNED, (0,)),
+        ("that auto was tuned on, at other seeds", households.TUNED, (1, 2)),
+        ("that were held out", households.HELD_OUT, (0, 1, 2)),
+    ):
+        table = {
+            name: np.array(
+                [[households.share_of_the_best(SHARED, name, b, s) for b in households.BUDGETS] for s in seeds]
+            )
+            for name in names
+        }
+        for name in table.keys() & {*households.VISITORS, *households.HELD_OUT_REGULAR}:
+            least[name] = min(least.get(name, 1.0), table[name][:, households.BUDGETS.index(24)].min())
+        means = {name: shares.mean(axis=0) for name, shares in table.items()}
+        means["mean"] = np.mean(list(means.values()), axis=0)
+        print(f"\nsynthetic households {title}: the share of the clairvoyant's saving, under desktop")
+        heads = ["household", *(f">{budget} stops a day" for budget in households.BUDGETS)]
+        show_table(heads, ([name, *(f"{share:.2f}" for share in shares)] for name, shares in means.items()))
+    return least
+
+
 def main():
     targets = Targets("Energy")
     require_traces()
@@ -186,7 +211,10 @@ def main():
     films = show_films()
     auto = {figure: show_figure(figure) for figure in FIGURES}
     show_synthetic()
+    visitors = show_households()
     print()
+    for name, share in sorted(visitors.items()):
+        targets.at_least(f"of the clairvoyant's saving, {name}", share, households.LEAST_SHARE)
     for what, ratio, limit in zip(("energy", "stops"), defaults["desktop"], DEFAULTS_LIMITS, strict=True):
         targets.at_most(f"the defaults figure, {what}", ratio, limit)
     for (ours, theirs), limit in SLOWING_LIMITS.items():

@@ -3,6 +3,7 @@
 from statistics import geometric_mean
 from unittest import mock
 
+import households
 import numpy as np
 from figures import DEFAULTS, ENERGY_SET, FIGURES, LIMITS, defaults_figure, stalls_and_nights
 from workloads import fourteen_films
@@ -48,11 +49,18 @@ def main():
             ratios = {f: {name: summary(measure(name, f, "auto"))[0] for name in ENERGY_SET} for f in FIGURES}
             energy, stops = defaults_figure(SHARED)
             stalls[label] = sum(stalls_and_nights(films, DEFAULTS["laptop on battery"])[0] for films in fortnights)
+            missed = 1 - np.mean([households.share_of_the_best(SHARED, name) for name in households.TUNED])
         free[label] = ratios["free"]
         table[label] = np.array(
-            [*(geometric_mean(r.values()) for r in ratios.values()), energy * stops**ENERGY_PER_STOPS]
+            [*(geometric_mean(r.values()) for r in ratios.values()), energy * stops**ENERGY_PER_STOPS, missed]
         )
-    heads = ["without", *(f">{figure}" for figure in FIGURES), ">defaults, at ten minutes' stops", ">stalls on battery"]
+    heads = [
+        "without",
+        *(f">{figure}" for figure in FIGURES),
+        ">defaults, at ten minutes' stops",
+        ">households",
+        ">stalls on battery",
+    ]
     show_table(heads, ([label, *(f"{one:.4f}" for one in row), str(stalls[label])] for label, row in table.items()))
 
     def chosen_without(left_out):

@@ -27,6 +27,7 @@ RISE_PER_LONG_GAP = 1.43  # with the rounding to the grid, half at most
 LEAST_PRIOR = 1e-5
 BLURRED = 0.1  # the part of each remembered gap that is spread over lengths near it
 BLUR_LOG_RATIO = 0.15
+UNLIKE_RATIO = 1.25  # to the longest remembered gap
 FLUSH_DISCOUNT = 0.5  # no more, since the counters cannot tell a background flush from a save that somebody waits for
 MOST_TRUST = 0.5  # in a periodic job, beyond what the remembered gaps already say of it
 
@@ -64,7 +65,7 @@ class Auto(Policy):
         self._why: _Why | None = None
 
     def choose(self, situation: Situation) -> float:
-        if math.isinf(situation.token_in_s):
+        if math.isinf(token_in_s := situation.token_in_s):
             self._why = _Why(math.inf, math.inf, True, 0.0)
             return math.inf
         grid = _grid(situation.min_timeout_s)
@@ -73,16 +74,18 @@ class Auto(Policy):
         price_s = self._scarcity.after(situation).price_s(plain_s, situation)
         outlast = chances[::-1].cumsum()[::-1] - chances
         costs_s = (chances * grid.middles_s).cumsum() + outlast * (grid.edges_s + price_s)
-        # No stop can come before its token, so the first edge after that time stands for a stop as soon as it may.
-        soonest_s, never = max(situation.min_timeout_s, situation.token_in_s), len(costs_s) - 1
-        first = min(int(grid.edges_s.searchsorted(soonest_s)), never)
+        soonest_s, first, never = situation.min_timeout_s, grid.floor, len(costs_s) - 1
+        if token_in_s > soonest_s:  # the first edge after the token's time stands for a stop as soon as the token comes
+            soonest_s, first = token_in_s, min(int(grid.edges_s.searchsorted(token_in_s)), never)
         last = max(self._ceiling(grid, plain_s, price_s), first)
         best = first + int(costs_s[first : last + 1].argmin())
+        if grid.edges_s[best] > price_s:
+            best = min(best, max(self._past_every_gap(grid, price_s), first))
         if best == never:
             self._why = _Why(math.inf, price_s, price_s > plain_s, 0.0)
         else:
             timeout_s = soonest_s if best == first else float(grid.edges_s[best])
-            repaid = outlast[grid.middles_s.searchsorted(grid.edges_s[best] + price_s) - 1] / outlast[best]
+            repaid = outlast[grid.middles_s.searchsorted(timeout_s + price_s) - 1] / outlast[best]
             self._why = _Why(timeout_s, price_s, price_s > plain_s, float(repaid))
         return self._why.timeout_s
 
@@ -105,6 +108,8 @@ class Auto(Policy):
             return f"no idle period is likely to repay {price}"
         if not len(self._memory.gaps_s):
             return f"nothing is learned yet, so the timeout follows {price}"
+        if raised and timeout_s > self._memory.gaps_s.max():
+            return f"only an idle period longer than any that it remembers is likely to repay {price}"
         return f"at similar moments, {repaid:.0%} of idle periods that pass {duration(timeout_s)} repay {price}"
 
     def save(self) -> dict[str, Any]:
@@ -137,6 +142,14 @@ class Auto(Policy):
         outlasted = min(int(np.count_nonzero(self._memory.gaps_s > first_s)), 2 * DOUBLINGS)
         risen = grid.edges_s.searchsorted(first_s * RISE_PER_LONG_GAP**outlasted, "right") - 1
         return int(max(risen, grid.edges_s.searchsorted(PRIOR_TAIL * price_s)))
+
+    def _past_every_gap(self, grid: _Grid, price_s: float) -> int:
+        """The edge from which an idle period is unlike any that is remembered, and has cost the price of a stop.
+
+        The forecast knows nothing of such a period, which may be the first quiet night after days of visits.
+        """
+        longest_s = float(self._memory.gaps_s.max(initial=0.0))
+        return int(grid.edges_s.searchsorted(max(UNLIKE_RATIO * longest_s, price_s)))
 
     def _forecast(self, situation: Situation, grid: _Grid) -> tuple[Floats, float]:
         """The chance that the gap ends in each bin, and that writes alone end it if it outlasts the minimum timeout."""

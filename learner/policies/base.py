@@ -37,9 +37,7 @@ class Situation(NamedTuple):
     @property
     def token_in_s(self) -> float:
         """How long it is until the budget allows a stop. A bucket that is smaller than a token never does."""
-        if math.isinf(self.refill_s):
-            return math.inf
-        return max(1 - self.stops_left, 0.0) * self.refill_s
+        return 0.0 if self.stops_left >= 1 else (1 - self.stops_left) * self.refill_s
 
     def save(self) -> dict[str, Any]:
         return by_keys(self, SITUATION) | {"burst": by_keys(self.burst, BURST)}

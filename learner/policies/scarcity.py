@@ -7,8 +7,7 @@ the time that it takes to come back, since a sleep of that length earns the next
 """
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from spinwise.learner.policies.base import Situation
 from spinwise.learner.settings import DAY_S
@@ -20,8 +19,7 @@ RATE_PER_DAY = 5.0  # so an empty bucket doubles the going price in 13 hours
 LEAST_REFILLS = 0.06  # from which the going price can rise in time when a quiet disk becomes busy
 
 
-@dataclass(frozen=True, slots=True)
-class Scarcity:
+class Scarcity(NamedTuple):
     going_refills: float = LEAST_REFILLS  # the going price, in the time that one token takes to come back
     at_s: float | None = None  # when the bucket was last seen
 
@@ -36,16 +34,17 @@ class Scarcity:
 
     def price_s(self, plain_s: float, situation: Situation) -> float:
         """The price of a stop that costs `plain_s` without a budget, at the first moment that has a token for it."""
-        if not situation.stops_per_day or situation.refill_s <= plain_s:
+        refill_s = situation.refill_s
+        if not situation.stops_per_day or refill_s <= plain_s:
             return plain_s
         level = max(situation.stops_left, 1.0) / situation.stops_per_day
-        going_s = max(self.going_refills * situation.refill_s, plain_s)
+        going_s = max(self.going_refills * refill_s, plain_s)
         if level >= SPILLING_LEVEL:
             return _between(plain_s, going_s, max(1 - level, 0.0) / (1 - SPILLING_LEVEL))
-        reserve_s = _between(going_s, situation.refill_s, RISE_AT_THE_RESERVE)
+        reserve_s = _between(going_s, refill_s, RISE_AT_THE_RESERVE)
         if level >= RESERVE_LEVEL:
             return _between(going_s, reserve_s, (SPILLING_LEVEL - level) / (SPILLING_LEVEL - RESERVE_LEVEL))
-        return _between(reserve_s, situation.refill_s, 1 - level / RESERVE_LEVEL)
+        return _between(reserve_s, refill_s, 1 - level / RESERVE_LEVEL)
 
 
 def _between(low_s: float, high_s: float, part: float) -> float:

@@ -75,6 +75,12 @@ def test_a_quiet_night_after_a_busy_day_finds_a_token(policy, budget):
         assert np.median((stop_s - trace.start_s)[night][3:]) < HOUR_S
 
 
+def test_the_first_quiet_night_after_days_of_visits_is_not_spun_through():
+    controller = Controller(DESKTOP.but(cycles_per_day=6.0))
+    timeouts_s = live_through(controller, request_times_s("every 25 to 50 min", seed=1, days=5))
+    assert 50 * 60 < max(timeouts_s[-100:]) < 70 * 60
+
+
 @pytest.mark.parametrize("minutes", [20, 35, 50])
 def test_the_price_settles_where_spending_matches_the_refill(minutes):
     controller = Controller(DESKTOP)
