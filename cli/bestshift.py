@@ -7,7 +7,16 @@ from typing import Any
 import click
 import numpy as np
 
-from spinwise.analysis.bestshift.study import MOST_SEGMENTS, SEGMENTS, TERMS, Entrant, Segment, Study, default_timeouts
+from spinwise.analysis.bestshift.study import (
+    MOST_SEGMENTS,
+    SEGMENTS,
+    TERMS,
+    Entrant,
+    Segment,
+    Study,
+    default_timeouts,
+    gaps_alternate,
+)
 from spinwise.analysis.bestshift.variants import LEADER_STARTS, follow_the_leader
 from spinwise.analysis.bestshift.verdict import Verdict
 from spinwise.analysis.report.days import display_zone
@@ -20,6 +29,10 @@ from spinwise.learner.energy import SHORTEST_IDLE_S, Floats
 from spinwise.learner.policies.registry import POLICIES, make_policy
 from spinwise.learner.text import amount, duration
 
+ALTERNATING = (
+    "Short and long idle periods alternate, so the verdict and the policies were judged as with --random-pairs. "
+    "The held-out curves were not."
+)
 SHOWN_SEGMENTS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
 
 
@@ -106,7 +119,7 @@ def command(
         timeouts_s = default_timeouts(subject.trace, flags.get("min_timeout_s", SHORTEST_IDLE_S))
     variants = {}
     with progress("Finding the best splits") as advance:
-        study = Study.of(subject.trace, subject.settings, timeouts_s, most, seed, random_pairs, advance)
+        study = Study.of(subject.trace, subject.settings, timeouts_s, most, seed, random_pairs or None, advance)
     if leader:
         with progress("Following the leader") as advance:
             variants["follow_the_leader"] = follow_the_leader(study.loss.whole(), most, progress=advance)
@@ -124,7 +137,12 @@ def command(
         with progress("Drawing"):
             write_plot(plot, verdict, entrants, variants)
     if as_json:
-        show_json(_as_json(verdict, entrants, variants, split or verdict.segments))
+        shown = _as_json(verdict, entrants, variants, split or verdict.segments)
+        if gaps_alternate(subject.trace) and not random_pairs:  # programs rely on the pairing of these lists
+            in_order = Study.of(subject.trace, subject.settings, timeouts_s, most, seed, random_pairs=False)
+            shown |= {name: values.tolist() for name, values in in_order.curves.by_name.items()}
+            shown["caveats"].append(ALTERNATING)
+        show_json(shown)
     elif not len(study.loss):
         say(f"{subject.name}: no finished idle period, so nothing to split.")
     else:

@@ -21,6 +21,8 @@ from spinwise.learner.text import duration
 TIMEOUTS = 50
 LONGEST_TIMEOUT_S = 600.0
 SEGMENTS = 100
+FEWEST_PAIRS = 20
+ALTERNATING_SHARE = 0.75  # by chance, half of the pairs have their longer gap on the same side as the pair before
 
 TERMS = ("cycles_per_day", "min_timeout_s", "wait_cost")  # flags that take a policy off the curves' terms
 
@@ -64,10 +66,13 @@ class Study:
         timeouts_s: Floats,
         most: int = SEGMENTS,
         seed: int = 0,
-        random_pairs: bool = False,
+        random_pairs: bool | None = None,
         progress: Progress = quietly,
     ) -> Self:
+        """Unless `random_pairs` settles it, a coin picks the held-out trials only where the gaps alternate."""
         _check(trace, timeouts_s, most)
+        if random_pairs is None:
+            random_pairs = gaps_alternate(trace)
         loss = _losses(trace, timeouts_s, settings)
         return cls(trace, settings, timeouts_s, loss, curves(loss, most, seed, random_pairs, progress))
 
@@ -143,6 +148,16 @@ def default_timeouts(trace: Trace, shortest_s: float = SHORTEST_IDLE_S) -> Float
     """Evenly spaced in their logarithm. They begin above any gaps that the trace hides, and span at least tenfold."""
     shortest_s = max(shortest_s, trace.shortest_known_s)
     return np.geomspace(shortest_s, max(LONGEST_TIMEOUT_S, 10 * shortest_s), TIMEOUTS)
+
+
+def gaps_alternate(trace: Trace) -> bool:
+    """True if the longer gap of a pair keeps to one side, as when a journal commit follows each run of a job.
+
+    The first of each pair is then no sample of the second.
+    """
+    sides = np.sign(trace.gap_s[1::2] - trace.gap_s[:-1:2])
+    kept = sides[1:] * sides[:-1] > 0
+    return len(kept) >= FEWEST_PAIRS and bool(kept.mean() > ALTERNATING_SHARE)
 
 
 def _losses(trace: Trace, timeouts_s: Floats, settings: Settings) -> Losses:

@@ -121,6 +121,6 @@ def of_held_out_bottom(shared):
     ratios, settings = [], unlimited(26.0)
     for name in ENERGY_SET:
         trace = real_trace(shared, name).trace
-        study = Study.of(trace, settings, default_timeouts(trace))
+        study = Study.of(trace, settings, default_timeouts(trace), random_pairs=False)
         ratios.append(study.replayed(settings).held_out_s / study.curves.held_out.min())
     return geometric_mean(ratios)

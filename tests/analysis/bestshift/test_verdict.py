@@ -1,5 +1,7 @@
 """Planted regimes are found, and nothing is found in the same trials shuffled."""
 
+import json
+
 import numpy as np
 import pytest
 from workloads import of_gaps
@@ -37,6 +39,25 @@ def test_shuffled_regimes_are_not_called_shifts():
         verdict = verdict_on(np.random.default_rng(seed).permutation(planted(4, seed)), seed=seed)
         assert verdict.shifts is False
         assert verdict.study.curves.curve[-1] < verdict.study.curves.curve[0]
+
+
+def with_commits(gaps_s):
+    """A journal commit comes five seconds after each burst."""
+    return np.column_stack([np.full(len(gaps_s), 5.0), gaps_s]).ravel()
+
+
+def test_regimes_are_found_though_a_commit_follows_every_burst():
+    gaps_s = with_commits(planted(4, 0))
+    assert verdict_on(gaps_s).shifts
+    assert verdict_on(gaps_s, random_pairs=False).shifts is False
+
+
+def test_the_json_keeps_its_curves_in_order_where_the_verdict_needs_a_coin(spinwise, tmp_path):
+    gaps_s = with_commits(planted(4, 0))
+    np.savetxt(tmp_path / "trace.csv", gaps_s, header="idle", comments="")
+    shown = json.loads(spinwise("bestshift", tmp_path / "trace.csv", "--json", "--curves-only").stdout)
+    assert shown["verdict"]["shifts"]
+    assert shown["held_out"] == pytest.approx(verdict_on(gaps_s, 100, random_pairs=False).study.curves.held_out)
 
 
 def test_a_curve_that_ends_while_falling_says_so():
