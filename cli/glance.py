@@ -15,6 +15,7 @@ from spinwise.admin.lookup import Board
 from spinwise.admin.status import read_status
 from spinwise.cli.json_output import show_json
 from spinwise.daemon.host.dirs import Dirs
+from spinwise.learner.settings import learns
 from spinwise.learner.text import HEALTH_COUNTS, amount, disk_name, duration, printable
 
 Status = dict[str, Any]
@@ -171,11 +172,21 @@ def _state(disk: Disk, dry_run: bool) -> str:
     if disk["idle_s"] is None:
         return f"in use for {_about(disk['busy_s'])}" if (disk["busy_s"] or 0) >= 120 else "in use"
     slow = "slow, " if disk["slow"] else ""
-    if disk["budget_left"] < 1 <= disk["settings"]["cycles_per_day"]:
-        return f"{slow}no stops left"
+    if _waits_for_a_token(disk):
+        return f"{slow}waits for a token"
     if disk["stop_in_s"] is not None and not disk["problem"]:
         return f"{slow}{'would stop' if dry_run else 'stops'} in {_about(disk['stop_in_s'])}"
+    if disk["budget_left"] < 1 <= disk["settings"]["cycles_per_day"]:
+        return f"{slow}no stops left"
     return f"{slow}idle for {_about(disk['idle_s'])}"
+
+
+def _waits_for_a_token(disk: Disk) -> bool:
+    """True if the next stop is put off until the wear budget has a token. A learner's timeout allows for that."""
+    if disk["budget_left"] >= 1 or disk["stop_in_s"] is None or disk["idle_s"] is None or disk["problem"]:
+        return False
+    is_past_its_timeout: bool = disk["idle_s"] + disk["stop_in_s"] > disk["timeout_s"] + 1
+    return is_past_its_timeout or learns(disk["settings"]["policy"])
 
 
 def _share_asleep(disk: Disk) -> str:
@@ -234,6 +245,8 @@ def _facts(disk: Disk, status: Status) -> Iterator[tuple[str, str | None]]:
     yield "State", _state(disk, status["dry_run"])
     if status["running"] and disk["reason"]:
         yield "Timeout", f"{duration(disk['timeout_s'])} (policy {settings['policy']}): {disk['reason']}"
+    if _waits_for_a_token(disk):
+        yield "Next stop", f"in {_about(disk['stop_in_s'])}: it waits for the wear budget's next token"
     yield "Used by", _listed(*disk["busy_with"] or ())
     yield "Woken by", _listed(_waker(wake), wake and wake["unit"] and f"in {wake['unit']}")
     yield "Today", f"asleep for {_about(disk['asleep_today_s'])} of the {_about(disk['today_s'])} watched"

@@ -47,12 +47,21 @@ def test_those_who_may_not_know_get_no_column_of_wakers(shown):
         ({"idle_s": 60.0, "stop_in_s": 120.0, "slow": True}, "slow, stops in 2 min"),
         ({"idle_s": 60.0, "stop_in_s": 120.0, "problem": "it ignores the stop"}, "idle for 60 s"),
         ({"idle_s": 60.0, "held": True}, "held awake"),
-        ({"idle_s": 600.0, "budget_left": 0.5, "stop_in_s": 1800.0}, "no stops left"),
+        ({"idle_s": 600.0, "budget_left": 0.5, "stop_in_s": 1800.0}, "waits for a token"),
+        ({"idle_s": 600.0, "budget_left": 0.5}, "no stops left"),
         ({"idle_s": 600.0}, "idle for 10 min"),
     ],
 )
 def test_the_state_in_a_few_words(shown, facts, state):
     assert f"(sda)  {state}  " in shown(disk(**facts))
+
+
+@pytest.mark.parametrize(("timeout_s", "waits"), [(180.0, True), (2400.0, False)])
+def test_a_fixed_timeout_waits_for_a_token_only_if_the_token_comes_after_it(shown, timeout_s, waits):
+    spent = disk(idle_s=600.0, stop_in_s=1800.0, timeout_s=timeout_s, budget_left=0.5)
+    spent["settings"] = spent["settings"] | {"policy": f"fixed:{timeout_s:g}"}
+    assert ("waits for a token" if waits else "stops in 30 min") in shown(spent)
+    assert ("Next stop in 30 min: it waits for the wear budget's" in words(shown(spent, detailed=True))) == waits
 
 
 def test_a_dry_run_promises_no_stop(shown):
