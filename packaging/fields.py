@@ -49,7 +49,8 @@ DISK = {
     "wakes": "Its wakes, by program.",
     "busy_with": "The programs that are using it now.",
     "commands": "What other programs were seen to send it, each with program, unit, action, count, wakes, age_s and "
-    "every_s.",
+    "every_s. first_age_s dates its first command, woke_age_s its latest wake, and wakes_every_s is the time between "
+    "its latest two wakes.",
 }
 EVENT = {
     "time": "Unix time.",

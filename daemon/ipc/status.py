@@ -117,9 +117,14 @@ def _programs(state: GroupState, disk: Disk, now: Now, private: bool) -> dict[st
     tally = disk.accounts.tally
 
     def aged(record: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in record.items() if key != "at_s"} | {
-            "age_s": max(now.s - record["at_s"], 0)
-        }
+        """Each time, such as `at_s` or `woke_at_s`, is shown as an age."""
+        shown = {}
+        for key, value in record.items():
+            if key.endswith("at_s"):
+                shown[key.removesuffix("at_s") + "age_s"] = None if value is None else max(now.s - value, 0)
+            else:
+                shown[key] = value
+        return shown
 
     return {
         "wakes": tally.wakes,

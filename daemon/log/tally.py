@@ -175,14 +175,17 @@ class Tally:
             name = OTHER if no_room else by.program
             self.wakes[name] = self.wakes.get(name, 0) + 1
         if ending is Ending.COMMAND:
-            self._blame_last_command(by)
+            self._blame_last_command(by, at_s)
 
-    def _blame_last_command(self, by: Cause) -> None:
+    def _blame_last_command(self, by: Cause, at_s: float) -> None:
         """A power check or IDENTIFY is blamed only if the program has sent nothing else."""
-        sent = [seen for seen in self.commands if seen["program"] == by.program]
+        sent = [seen for seen in self.commands if _is_by(seen, by.program, by.unit)]
         likely = [seen for seen in sent if seen["action"] not in ("power-check", "identify")] or sent
         if likely:
-            likely[-1]["wakes"] += 1
+            seen = likely[-1]
+            if seen.get("woke_at_s") is not None:
+                seen["wakes_every_s"] = at_s - seen["woke_at_s"]
+            seen |= {"wakes": seen["wakes"] + 1, "woke_at_s": at_s}
 
     def count_command(self, program: str, unit: str, action: str, at_s: float) -> None:
         seen = next((seen for seen in self.commands if seen["action"] == action and _is_by(seen, program, unit)), None)
@@ -192,6 +195,8 @@ class Tally:
             seen["count"] += 1
             if seen["count"] >= FEWEST_VISITS:
                 seen["every_s"] = at_s - seen["at_s"]
+        for key, usual in (("first_at_s", at_s), ("woke_at_s", None), ("wakes_every_s", None)):
+            seen.setdefault(key, usual)  # The rows of earlier releases lack these keys too.
         seen |= {"at_s": at_s, "unit": unit or seen["unit"]}
         others = [other for other in self.commands if other is not seen]
         self.commands = [*others, seen][-MOST_PROGRAMS:]  # The latest comes last.

@@ -8,6 +8,7 @@ from made_up_root import BOTH, LINK, SDA, SDB
 from spinwise.admin.doctor.survey import Standing
 from spinwise.admin.doctor.trial import judge, report
 from spinwise.cli import doctor, terminal
+from spinwise.daemon.host.simulated.firmware import ata_cdb
 from spinwise.learner.settings import PROFILES
 
 A, B = BOTH[:1], BOTH[1:]
@@ -185,3 +186,29 @@ def test_the_report_of_a_test_has_the_result_and_no_serial_number():
     text = str(report(judge("/dev/sda", status, 6.0), status, status, {"disk": "MODEL"}))
     assert all(part in text for part in ("MODEL", "stop by ata", "rpm=5400", "stopped", "6.0 s", "kernel"))
     assert "SER-1" not in text
+
+
+def test_the_service_and_doctor_name_a_dashboard_that_wakes_the_disk_every_90_minutes(machine, root):
+    def let_it_run(hours, bare_every):
+        for visit in range(1, hours * 12 + 1):
+            machine.wait(300)
+            if visit % bare_every:
+                disk.foreign(ata_cdb(0xE5), "smartctl")
+            if disk.spinning or visit % bare_every == 0:
+                disk.foreign(ata_cdb(0xB0, 0xD0), "smartctl")
+        machine.wait(60)
+        root.tell(SDA, commands=machine.status(disk)["commands"])
+
+    disk = machine.disk()
+    machine.config["policy"] = "fixed:200"
+    machine.start()
+    machine.use(disk)
+    let_it_run(2, bare_every=18)
+    assert (len(disk.wakes), root.findings()) == (1, [])
+    let_it_run(7, bare_every=18)
+    assert len(disk.wakes) == 5
+    root.finds(A, "That caused 5 wakes.", "`-n standby`")
+    let_it_run(3, bare_every=1000)
+    assert (len(disk.wakes), len(root.findings())) == (5, 1)
+    let_it_run(2, bare_every=1000)
+    assert root.findings() == []
