@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from spinwise.analysis.polls import every_poll
 from spinwise.analysis.trace import Trace
-from spinwise.learner.energy import Bools, Floats
+from spinwise.learner.energy import Floats
 from spinwise.learner.events import Boot, Configure
 from spinwise.learner.history import History, Periods
 from spinwise.learner.records import Cause, Ending, Outcome
@@ -74,22 +74,10 @@ class Demand:
     def without_pollers(self, programs: Collection[str | None]) -> Self:
         return replace(self, pollers={name: at_s for name, at_s in self.pollers.items() if name not in programs})
 
-    def ended_by_only(self, programs: Collection[str | None]) -> Bools:
-        """The periods whose ending burst was these programs' alone. None stands for a burst that names nobody."""
-        alone = {causes: _alone(programs, causes) for causes in set(self.causes)}
-        return self.requests.adjoins & np.array([alone[causes] for causes in self.causes], np.bool_)
-
 
 def in_burst(cause: Cause) -> bool:
     """If not, it sent commands to the stopped disk, which are not known to have woken it."""
     return cause.first or cause.kind != "command"
-
-
-def _alone(programs: Collection[str | None], causes: tuple[Cause, ...]) -> bool:
-    present = list(filter(in_burst, causes))
-    if not present:
-        return None in programs
-    return any(cause.first for cause in present) and all(cause.program in programs for cause in present)
 
 
 def _wall_ahead_s(history: History) -> Floats:

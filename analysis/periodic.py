@@ -1,4 +1,4 @@
-"""Finds jobs that come back on a timer, among other events."""
+"""Finds jobs that come back on a timer, among other events. Nothing else decides whether visits are regular."""
 
 import math
 from dataclasses import dataclass, field
@@ -17,13 +17,13 @@ POLLING_JITTER_S = 1.2  # the service reads the counters once a second
 ODDS = 1e5  # against chance, for each place where a run of repeats could begin
 ONSETS_PER_PERIOD = 30
 GUESSES_PER_OCTAVE = 3
+LOOKED_AHEAD = 16  # repeats, in the quick test of a guess
 # People have daily habits too. At such periods a job is told from a person by its start, which keeps to the minute.
 HABIT_S = 8000.0
 HABIT_SLACK_S = 90.0  # a systemd timer may be a minute late
 HABIT_SHARE = 0.5
 NEW_RUN_S = 600.0  # of quiet before it
 NIGHT_S = 18_000.0
-STEADY_SHARE = 0.6  # of the spacings between runs: some are missed, and the machine may be off at night
 
 
 @dataclass(frozen=True)
@@ -75,14 +75,6 @@ def begins_a_run(times_s: Floats) -> Bools:
     return np.diff(times_s, prepend=-math.inf) >= usual_s / 3
 
 
-def steady_spacing_s(starts_s: Floats, jitter: float) -> float | None:
-    """The usual distance between runs, if most are within that share of it."""
-    apart_s = np.diff(starts_s)
-    usual_s = float(np.median(apart_s))
-    steady = np.abs(apart_s - usual_s) <= max(jitter * usual_s, POLLING_JITTER_S)
-    return usual_s if steady.mean() >= STEADY_SHARE else None
-
-
 def _starts_s(times_s: Floats) -> Floats:
     return times_s[np.diff(times_s, prepend=-math.inf) >= NEW_RUN_S]
 
@@ -114,8 +106,13 @@ def _on_the_beat(times_s: Floats, beats_s: Floats, period_s: float) -> Bools:
 def _guesses(times_s: Floats, octave_s: float) -> list[float]:
     """The commonest distances between events, from `octave_s` to twice that."""
     onsets_s = times_s[np.diff(times_s, prepend=-math.inf) >= octave_s / ONSETS_PER_PERIOD]
-    lags_s = (onsets_s[step:] - onsets_s[:-step] for step in range(1, 2 * ONSETS_PER_PERIOD + 1))
-    lag_s = np.sort(np.concatenate([one[(one >= octave_s) & (one < 2 * octave_s)] for one in lags_s]))
+    lags_s = [onsets_s[:0]]
+    for step in range(1, 2 * ONSETS_PER_PERIOD + 1):
+        apart_s = onsets_s[step:] - onsets_s[:-step]
+        if not len(within_s := apart_s[apart_s < 2 * octave_s]):
+            break  # events that are more steps apart are further apart still
+        lags_s.append(within_s[within_s >= octave_s])
+    lag_s = np.sort(np.concatenate(lags_s))
     near_s = max(JITTERS[0] * octave_s, POLLING_JITTER_S)
     low, high = np.searchsorted(lag_s, [lag_s - near_s, lag_s + near_s])
     votes = high - low
@@ -132,14 +129,22 @@ def _repeats(times_s: Floats, period_s: float, slack_s: float) -> tuple[float, F
     slack_s = max(slack_s, POLLING_JITTER_S)
     after = _nearest(times_s, times_s + period_s)
     linked = np.abs(times_s[after] - times_s - period_s) <= slack_s
+    # Most guesses are wrong, and are given up here: even the least likely repeats would not add up to enough.
+    needed = max(FEWEST_REPEATS, math.log(ODDS * len(times_s)) / math.log(max(period_s / slack_s / 2, 1.01)))
+    reached = after[linked]
+    for _ in range(min(math.ceil(needed), LOOKED_AHEAD) - 1):
+        if not len(reached := after[reached[linked[reached]]]):
+            return 0.0, times_s[:0], times_s[:0]
     # Where events are dense, any period finds one. The chance is the share of the time around it that would.
     zone_s = np.append(0.0, np.cumsum(np.minimum(np.diff(times_s), 2 * slack_s)))
-    opens_s, closes_s = np.interp([times_s + period_s / 2, times_s + period_s * 1.5], times_s, zone_s)
-    surprise = -np.log(np.maximum(closes_s - opens_s, 2 * slack_s) / period_s) * linked
+    opens_s, closes_s = np.interp([times_s[linked] + period_s / 2, times_s[linked] + period_s * 1.5], times_s, zone_s)
+    surprise = np.zeros(len(times_s))
+    surprise[linked] = -np.log(np.maximum(closes_s - opens_s, 2 * slack_s) / period_s)
     # Leaps of 1, 2, 4, ... repeats add up each run from any of its events to its end.
     leaps, length = [np.where(linked, after, np.arange(len(times_s)))], linked.astype(np.int64)
     for _ in range(len(times_s).bit_length()):
-        leap = leaps[-1]
+        if not linked[leap := leaps[-1]].any():
+            break
         surprise, length = surprise + surprise[leap], length + length[leap]
         leaps.append(leap[leap])
     in_run = (surprise > math.log(ODDS * len(times_s))) & (length >= FEWEST_REPEATS)

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from spinwise.admin.log.history import read_histories
+from spinwise.analysis.advice.agenda import agenda
 from spinwise.analysis.blame.machine import Machine
 from spinwise.analysis.comparison import Comparison
 from spinwise.analysis.report.findings import Findings
@@ -55,7 +56,8 @@ def command(machine: str, html: Path | None, state_dir: Path | None, seed: int) 
             live(Week(dirs, seed))
         histories = read_histories(dirs)
     disks = [Findings.of_log(history, machine=Machine(TIMED)) for history in histories]
-    show_report([disk.summary for disk in disks], Price())
+    advice = agenda([disk.summary.evidence for disk in disks])
+    show_report([disk.summary for disk in disks], advice, Price())
     say()
     subject = Subject.of_log(max(histories, key=lambda history: history.periods.stopped.sum()), {})
     show_comparison(Comparison.of(subject, [subject.run()]))
@@ -65,5 +67,5 @@ def command(machine: str, html: Path | None, state_dir: Path | None, seed: int) 
         page = Page(note=note)
         for disk in disks:
             page.add(disk)
-        write_private(html, page.html())
+        write_private(html, page.html(advice))
         say(f"The week's report is in {html}.")

@@ -11,6 +11,7 @@ from spinwise.analysis.bursts import burst_began_s, with_last_burst
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.learner.errors import BadInput
 from spinwise.learner.history import History
+from spinwise.learner.records import Cause
 
 
 def chosen_disks(log: Log, dirs: Dirs, name: str | None) -> list[LoggedDisk]:
@@ -60,7 +61,8 @@ def _until_now(history: History, disk: LoggedDisk, dirs: Dirs) -> History:
     if shown is None:
         return replace(history, present=False)
     if shown["busy_s"] is not None:
-        history = with_last_burst(history, shown["busy_s"], shown["busy_with"] or (), time.time())
+        causes = [Cause(program, "", "", first=False, earlier=True) for program in shown["busy_with"] or ()]
+        history = with_last_burst(history, shown["busy_s"], causes, time.time())
     elif shown["idle_s"] is not None:
         history = history.until_now(shown["idle_s"], shown["asleep_s"], shown["slow_s"])
     return replace(history, present=True)

@@ -6,18 +6,20 @@ from pathlib import Path
 
 import click
 
+from spinwise.analysis.advice import words as advice_words
+from spinwise.analysis.advice.advice import Advice
 from spinwise.analysis.report import notes, tables, words
 from spinwise.analysis.report.days import display_zone
 from spinwise.analysis.report.findings import Findings, Summary
-from spinwise.analysis.report.phrases import Price, count
+from spinwise.analysis.report.phrases import Price
 from spinwise.analysis.report.total import plain
 from spinwise.analysis.subject import Subject, changes_anything
+from spinwise.cli.advice import show_entries, this_machine, with_survey
 from spinwise.cli.logged import each_history
 from spinwise.cli.options import Flags, Number, dirs_options, json_option, policy_options
 from spinwise.cli.output import write_private
 from spinwise.cli.subject import Origin, load_subject, subject_options
 from spinwise.cli.terminal import console, progress, say, show_json, show_table
-from spinwise.cli.why import show_instruction, this_machine
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.learner.history import History
 
@@ -73,13 +75,15 @@ def command(
             if page:
                 page.add(found, advance)
             del found
-            gc.collect()  # a plot refers to itself, and would keep this disk's columns beside the next one's
+            if page:
+                gc.collect()  # a plot refers to itself, and would keep this disk's columns beside the next one's
+    agenda = with_survey([disk.evidence for disk in disks], dirs, only_these=origin.options.disk is not None)
     if html and page:
-        write_private(html, page.html())
+        write_private(html, page.html(agenda))
     if as_json:
-        show_json(plain(disks))
+        show_json(plain(disks, agenda))
         return
-    show_report(disks, price, details)
+    show_report(disks, agenda, price, details)
     if not disks:
         say(f"Nothing has been logged yet in {dirs.state}. Name a TRACE, or record one with `spinwise run`.")
     if html:
@@ -100,7 +104,7 @@ def _each_disk(origin: Origin, dirs: Dirs, flags: Flags) -> Iterator[Findings]:
     return map(findings, each_history(dirs, origin.options.disk))
 
 
-def show_report(disks: list[Summary], price: Price, details: bool = False) -> None:
+def show_report(disks: list[Summary], agenda: list[Advice], price: Price, details: bool = False) -> None:
     """Without `details` it is a screenful."""
     if not disks:
         return
@@ -112,17 +116,17 @@ def show_report(disks: list[Summary], price: Price, details: bool = False) -> No
     for note in notes.notes(disks):
         say(note, "yellow")
     say()
-    if opening:
-        say(opening.next_step)
-        show_instruction(opening.instruction) if opening.instruction else say()
-    changes = words.other_changes(disks, price)
-    shown = words.other_changes(disks, price, brief=not details)
-    for change in shown:
-        show_instruction(change)
+    in_full, rest = advice_words.split(agenda)
+    show_entries(advice_words.entries(in_full, price.of))
+    if opening and not in_full:
+        say(words.NO_ADVICE)
+    if details:
+        say()
     for disk in disks if details else ():
         _show_disk(disk, price)
-    more = f", and {count(len(changes) - len(shown), 'more change')}" * (len(changes) > len(shown))
-    say(f"Watt-hours are estimates, at {price}." + f" --details has each disk{more}." * (not details), "dim")
+    if rest:
+        say(rest, "dim")
+    say(f"Watt-hours are estimates, at {price}." + " --details has each disk." * (not details), "dim")
 
 
 def _show_disks(rows: list[tables.Row]) -> None:

@@ -10,7 +10,7 @@ from spinwise.admin.containers import container_names
 from spinwise.admin.lookup import Board
 from spinwise.admin.status import read_status
 from spinwise.admin.watching.live import Watch
-from spinwise.analysis.blame.machine import Machine, runtime_of
+from spinwise.analysis.blame.machine import Machine, container_id
 from spinwise.analysis.blame.programs import go_between
 from spinwise.cli.quick import warn
 from spinwise.cli.terminal import show_json
@@ -32,12 +32,12 @@ def show_live(dirs: Dirs, name: str | None, as_json: bool) -> None:
         raise BadInput("only root may watch other programs' files: use sudo")
     board = Board(dirs)
     if not (disks := board.managed if name is None else board.named(name)):
-        raise BadInput("the service manages no disk, or is not running: name one with --disk")
+        raise BadInput("the service manages no disk, or is not running: name one")
     labels = {disk["device"]: disk.get("label", "") for disk in read_status(dirs)["disks"]}
 
     @cache  # containers come and go, so their names are read for each new one
     def place_of(unit: str) -> str:
-        return Machine(containers=container_names(Board(dirs)) if runtime_of(unit) else {}).place(unit)
+        return Machine(containers=container_names(Board(dirs)) if container_id(unit) else {}).place(unit)
 
     # Closing a file that fanotify has handed over can start its writer's write-back, which is no use of ours.
     Path("/proc/self/comm").write_text(WATCHER)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from spinwise.analysis.blame.machine import Machine, runtime_of
+from spinwise.analysis.blame.machine import Machine
 from spinwise.analysis.blame.programs import go_between
 from spinwise.learner.records import UNKNOWN, Cause
 
@@ -24,6 +24,9 @@ class Role(StrEnum):
     UNKNOWN = "unknown"
 
 
+JOBS = (Role.TIMER, Role.CRON, Role.BRIEF)
+
+
 class Actor(NamedTuple):
     name: str
     program: str  # the commonest of its programs
@@ -38,20 +41,18 @@ NOBODY = Actor(UNKNOWN, UNKNOWN, Role.UNKNOWN)
 class Cast:
     """All the programs of a service or a container are one actor, since one change reaches them all."""
 
-    def __init__(self, bursts: Iterable[tuple[Cause, ...]], machine: Machine) -> None:
-        """The bursts are in order of time."""
+    def __init__(self, bursts: Iterable[tuple[tuple[Cause, ...], int]], machine: Machine) -> None:
+        """Each burst comes with the number of times that it was seen."""
         self._machine = machine
         self._programs: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by unit
-        self._seen: dict[str, tuple[int, int]] = {}  # each unit's first and last burst
-        for index, causes in enumerate(bursts):
+        for causes, count in bursts:
             for cause in causes:
                 if not go_between(cause.program):
-                    self._programs[cause.unit][cause.program] += 1
-                    self._seen[cause.unit] = self._seen.get(cause.unit, (index,))[0], index
-        self._containers = {unit: machine.container(unit) or self._made_anew_as(unit) for unit in self._programs}
+                    self._programs[cause.unit][cause.program] += count
+        self._containers = {unit: machine.container(unit) for unit in self._programs}
         self._by_container: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
         for unit, container in self._containers.items():
-            self._by_container[container] += self._programs[unit]
+            self._by_container[container].update(self._programs[unit])
         self.actors: dict[str | None, Actor] = {None: NOBODY}  # by name, as `recast` meets them
 
     def recast(self, causes: tuple[Cause, ...]) -> tuple[Cause, ...]:
@@ -76,27 +77,15 @@ class Cast:
             return Actor(f"{program} (cron)", program, Role.CRON)
         if unit in ("kernel", "spinwise.service"):
             return Actor(program, program, Role.SYSTEM)
-        if not (unit.endswith(".service") or runtime_of(unit)):
+        if not unit.endswith(".service"):
             return Actor(program, program, Role.LOGIN if unit else Role.BRIEF)
         program, role = _commonest(self._programs[unit]), Role.TIMER if self._machine.has_a_timer(unit) else Role.DAEMON
-        return Actor(f"{program} ({self._machine.place(unit)})", program, role)
+        return Actor(f"{program} ({unit})", program, role)
 
     def _likely_unit(self, program: str) -> str:
         """Of a program that had ended when it was looked up: the one unit in which it was seen otherwise."""
         units = [unit for unit, programs in self._programs.items() if unit and program in programs]
         return units[0] if len({self._actor(program, unit).name for unit in units}) == 1 else ""
-
-    def _made_anew_as(self, unit: str) -> str | None:
-        """An update removes a container, and with it its name. Its successor runs the same program, and only later."""
-        if not runtime_of(unit):
-            return None
-        program, last = _commonest(self._programs[unit]), self._seen[unit][1]
-        names = {
-            self._machine.container(other)
-            for other, programs in self._programs.items()
-            if runtime_of(other) and program in programs and self._seen[other][0] >= last
-        } - {None}
-        return names.pop() if len(names) == 1 else None
 
 
 def _commonest(counts: Counter[str]) -> str:

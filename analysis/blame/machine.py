@@ -1,10 +1,24 @@
 """What the log cannot say of the machine, and the advice needs."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-RUNTIMES = {"docker": "Docker", "libpod": "Podman"}
+RUNTIMES = ("docker", "libpod")
+SHORT_ID_DIGITS = 12  # as `docker ps` shows it
+
+
+class Listings(NamedTuple):
+    """Whether a disk's folders can be kept in memory."""
+
+    kinds: tuple[str, ...]  # the types of its file systems
+    refusal: str = ""  # a sentence, if they cannot
+    already: bool = False  # keep_listings is on
+    what: str = ""  # sentences about the fix
+    costs: str = ""
+    lines: tuple[str, ...] = ()  # what is left for the owner
+    automatic: bool = False  # `doctor --fix` can turn it on
 
 
 @dataclass(frozen=True)
@@ -13,24 +27,25 @@ class Machine:
     waiting: Collection[str] = ()  # those of them that are behind `when-awake` already
     containers: Mapping[str, str] = field(default_factory=dict)  # their names, by id
     program: str = "spinwise"  # as cron and systemd will find it
+    listings: Callable[[str, str], Listings | None] = lambda device, identity: None  # None: it is not mounted here
 
     def has_a_timer(self, unit: str) -> bool:
         return unit in self.timed or re.sub(r"@.*\.", "@.", unit) in self.timed
 
     def container(self, unit: str) -> str | None:
-        """The name of the container that a logged unit stands for, if that is known."""
+        """The container that a logged unit stands for: its name, or else its short id."""
         if unit.startswith("lxc.payload."):
             return unit.removeprefix("lxc.payload.")
-        return self.containers.get(unit.partition("-")[2].removesuffix(".scope")) if runtime_of(unit) else None
+        if digits := container_id(unit):
+            return self.containers.get(digits, digits[:SHORT_ID_DIGITS])
+        return None
 
     def place(self, unit: str) -> str:
         """A unit as its owner knows it."""
-        if name := self.container(unit):
-            return f"container {name}"
-        return f"a {runtime} container" if (runtime := runtime_of(unit)) else unit
+        name = self.container(unit)
+        return f"container {name}" if name else unit
 
 
-def runtime_of(unit: str) -> str | None:
-    """For a container whose unit has only its id."""
-    found = re.fullmatch(r"(\w+)-[0-9a-f]{64}\.scope", unit)
-    return RUNTIMES.get(found[1]) if found else None
+def container_id(unit: str) -> str | None:
+    found = re.fullmatch(r"(\w+)-([0-9a-f]{64})\.scope", unit)
+    return found[2] if found and found[1] in RUNTIMES else None

@@ -8,18 +8,20 @@ from typing import Literal
 import numpy as np
 
 from spinwise.analysis.figures import Range
+from spinwise.analysis.gains import Gain
 from spinwise.learner.energy import HOUR_S, Floats
-from spinwise.learner.text import exec_word
+from spinwise.learner.text import exec_word, printable
 
 TOGETHER_S = 120.0  # a job that comes to two disks within this time uses both in one run
 
-Kind = Literal["defer", "metrics", "setting", "watch"]
+Kind = Literal["defer", "metrics", "setting", "watch", "listings"]
 
 
 @dataclass(frozen=True)
 class Job:
     name: str
-    disk: str
+    disk: str  # its identity
+    disk_name: str  # as its owner knows it
     wall_s: Floats  # when its runs came to that disk
     spinwise: str  # the program's path
 
@@ -30,10 +32,12 @@ class Remedy:
     how: str = ""  # sentences that lead up to the lines
     lines: list[str] = field(default_factory=list)
     rounds: str = ""  # what it ends, such as "library scans"
+    costs: str = ""
     # What it would have saved. Nothing only if the log is too short to tell.
     saved_wh: Range = field(default_factory=lambda: [0.0, 0.0])
-    saved_wh_a_year: Range = field(default_factory=lambda: [0.0, 0.0])
+    saved_wh_a_year: Range | None = None  # None for what has not recurred
     more_stops: int = 0
+    more_stops_per_day: float | None = None
     after: list[str] = field(default_factory=list)  # the culprits whose remedies the figures take for granted
     # The rest is for a job that is to wait.
     command: str | None = None  # for cron or a script
@@ -47,6 +51,11 @@ class Remedy:
         self.job_here = job
         if job:
             self.wait_for([job])
+
+    def price(self, gain: Gain, recurs: bool) -> None:
+        self.saved_wh, self.more_stops = gain.saved_wh, gain.more_stops
+        if recurs:
+            self.saved_wh_a_year, self.more_stops_per_day = gain.saved_wh_a_year, gain.more_stops_per_day
 
     def wait_for(self, jobs: list[Job]) -> None:
         """Writes the lines, for one job on each of its disks."""
@@ -62,9 +71,11 @@ class Remedy:
             self.lines = [self.command]
         else:
             self.how = "`sudo spinwise doctor --fix` sets it up. Or run the first line, and put the others in its file:"
-            condition = f"ExecCondition=-+{' '.join(map(exec_word, [*words, *disks]))} -- true"
-            self.lines = [f"sudo systemctl edit {shlex.quote(self.unit)}", "[Service]", condition]
-            self.lines.append("TimeoutStartSec=infinity")
+            command = " ".join(map(exec_word, [*words, "--unless-by-hand", *disks]))
+            self.lines = [f"sudo systemctl edit {shlex.quote(self.unit)}", "[Service]"]
+            # A backslash at the end of a comment would hide the next line, so each comment ends with a full stop.
+            self.lines += [printable(f"# {job.disk} is the disk {job.disk_name}.") for job in jobs]
+            self.lines += [f"ExecCondition=-+{command} -- true", "TimeoutStartSec=infinity"]
 
 
 def join(remedies: Iterable[Remedy]) -> None:

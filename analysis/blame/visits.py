@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from spinwise.analysis.periodic import FEWEST_REPEATS, HABIT_S, begins_a_run, find_rhythms, steady_spacing_s
+from spinwise.analysis.periodic import FEWEST_REPEATS, NEW_RUN_S, Rhythm, begins_a_run, find_rhythms
 from spinwise.analysis.trace import Trace
 from spinwise.learner.energy import HOUR_S, Bools, Floats, Ints
+from spinwise.learner.settings import DAY_S
 
 FLUSH_S = 45.0  # the kernel writes its cache back this often or more, whenever the program wrote
-FEWEST_RUNS = 8  # of a daemon, for their spacing to be no chance
-DAILY_S = 20 * HOUR_S  # people keep such a period too
+FEWEST_VISITS = 3  # for a visitor to have recurred
+STEADY_SHARE = 0.6  # of its runs: some are missed, and the machine may be off at night
 SAME_ROUND_S = 60.0
 RUNS_PER_WAKE = 6
 SHORTEST_WAIT_H, LONGEST_WAIT_H = 1, 12  # of a job that runs several times a day
@@ -43,22 +44,39 @@ class Visits:
     @cached_property
     def rounds(self) -> tuple[float | None, Bools]:
         """Its period, and the trace's periods that its visits on that beat end."""
-        if every_s := self._spacing_s():
-            return every_s, self.its if self.scheduled else self._among(self._is_a_round(every_s)[self.runs])
-        rhythms = [rhythm for rhythm in find_rhythms(self.times_s) if not self._is_the_flush(rhythm.period_s)]
-        if not rhythms:
-            return None, self.its
+        # A timer may add a random delay, and anacron keeps no hour, but what they start is known to be regular.
+        if self.scheduled and len(self.starts_s) >= FEWEST_REPEATS:
+            return float(np.median(np.diff(self.starts_s))), self.its
+        # Runs cannot lie close together, so that a few of them keep a beat by chance. Most of them must.
+        rhythm = self._steadiest(self.starts_s)
+        if rhythm and len(rhythm.visits_s) > STEADY_SHARE * len(self.starts_s):
+            return rhythm.period_s, self._among(self._is_a_round(rhythm.period_s)[self.runs])
         # As a media server's scans among the films that it plays.
-        rhythm = max(rhythms, key=lambda rhythm: rhythm.share)
-        spells = np.cumsum(np.diff(self.times_s, prepend=-math.inf) > SAME_ROUND_S)
-        return rhythm.period_s, self._among(np.isin(spells, spells[np.isin(self.times_s, rhythm.visits_s)]))
+        if rhythm := self._steadiest(self.times_s):
+            spells = np.cumsum(np.diff(self.times_s, prepend=-math.inf) > SAME_ROUND_S)
+            return rhythm.period_s, self._among(np.isin(spells, spells[np.isin(self.times_s, rhythm.visits_s)]))
+        return None, self.its
 
-    @property
+    @cached_property
+    def busy_s(self) -> Floats:
+        """The length of each visit's burst."""
+        return (np.roll(self.trace.burst_s, -1) * self.trace.adjoins)[self.its]
+
+    @cached_property
     def constant(self) -> bool:
         """Whether it is hardly ever away for an hour."""
         watched_s = np.cumsum(self.trace.burst_s + self.trace.gap_s)
-        away_s = np.diff(watched_s[self.its], prepend=0.0, append=watched_s[-1])
+        came_s = watched_s[self.its]
+        away_s = np.append(came_s, watched_s[-1]) - np.append(0.0, came_s + self.busy_s)
         return bool(away_s[away_s > min(HOUR_S, watched_s[-1] / 4)].sum() < 0.2 * watched_s[-1])
+
+    @property
+    def recurs(self) -> bool:
+        """Whether it can be expected to go on. A single copy cannot, however many bursts it takes."""
+        occasions = np.count_nonzero(np.diff(self.times_s, prepend=-math.inf) >= NEW_RUN_S)
+        if occasions >= FEWEST_VISITS or self.rounds[0] is not None:
+            return True
+        return self.constant and self.trace.span_s >= DAY_S
 
     def wait_s(self, every_s: float, shutdowns_s: Floats) -> float:
         """In whole hours, or 0. A frequent job skips a few runs, and a daily one runs before its next is due.
@@ -89,15 +107,9 @@ class Visits:
                 deadline_s, spared[index] = min(deadline_s, end_s[index] + wait_s), True
         return spared
 
-    def _spacing_s(self) -> float | None:
-        if len(self.starts_s) < (FEWEST_REPEATS if self.scheduled else FEWEST_RUNS):
-            return None
-        usual_s = float(np.median(np.diff(self.starts_s)))
-        if self.scheduled:  # a timer may add a random delay, and anacron keeps no hour
-            return usual_s
-        if usual_s >= DAILY_S or self._is_the_flush(usual_s):
-            return None
-        return steady_spacing_s(self.starts_s, 0.05 if usual_s < HABIT_S else 0.02)
+    def _steadiest(self, times_s: Floats) -> Rhythm | None:
+        rhythms = (rhythm for rhythm in find_rhythms(times_s) if not self._is_the_flush(rhythm.period_s))
+        return max(rhythms, key=lambda rhythm: rhythm.share, default=None)
 
     def _is_a_round(self, every_s: float) -> Bools:
         """For each run: whether it keeps the beat, and is over before the next is due."""

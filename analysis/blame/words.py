@@ -1,42 +1,37 @@
 """A ranking as a table and sentences, for the terminal and the page alike."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from spinwise.analysis.blame import programs
+from spinwise.analysis.blame.culprit import Culprit
 from spinwise.analysis.blame.outcome import Effect
-from spinwise.analysis.blame.ranking import Culprit, Ranking
+from spinwise.analysis.blame.ranking import Ranking
 from spinwise.analysis.blame.remedies import Remedy
+from spinwise.analysis.bursts import LongestBurst
 from spinwise.analysis.figures import Basis
 from spinwise.learner.energy import HOUR_S
 from spinwise.learner.settings import DAY_S
 from spinwise.learner.text import amount, disk_name, duration, printable
 
 MOST_ROWS = 12
-MOST_DISKS = 3  # by name, in a sentence
+MOST_NAMES = 3  # in a sentence
+LEAST_COST_SHARE = 0.002  # of the energy that the disk used: a smaller cost is noise
+LEAST_BURSTS_SHARE = 0.1  # a program that woke nothing and cost nothing is shown if it took part in this many
+LONG_BURST_SHARE = 0.25  # of the time watched
 TEXT_HEADERS = ("program", "does")
 FIGURE_HEADERS = ("woke it", "kept awake", "every", "cost, Wh")
-GERUNDS = {"Let": "letting", "Keep": "keeping", "End": "ending"}
-TOO_SOON = (
-    "It is too soon for advice, which takes about a day of log. If you know a job that can wait until the disk spins "
-    "anyway, see `spinwise when-awake --help`."
-)
-METHOD = "A program's cost is an estimate, from replaying the log without the bursts and commands that were its alone."
-
-Alike = list[tuple[Ranking, Culprit, Remedy]]
-
-
-@dataclass(frozen=True)
-class Instruction:
-    sentence: str
-    lines: list[str]  # to type
+DEEDS = {"read": "read", "write": "write", "metadata": "list folders", "command": "send commands"}
+TOO_SOON = "Advice on a program takes about a day of log."
+METHOD = "A cost is an estimate of what the disk would have saved without that program."
 
 
 def summary(ranking: Ranking) -> str:
     figures = ranking.figures
-    if not figures.idle_periods:
-        return "No idle period has been seen yet."
+    if not ranking.watched_s:
+        return "Nothing has been seen yet: watching has only just begun."
     during, saved = f"In the last {duration(ranking.watched_s)}", amount(figures.saved_wh)
+    if not figures.stops and not figures.asleep_s:
+        return f"{during} it was never {'stopped' if figures.idle_periods else 'idle'}."
     if figures.basis is Basis.DRY_RUN:
         return f"{during} of a dry run it would have been woken {_times(ranking.dry_run_wakes)}, and saved {saved} Wh."
     asked = f" and {_times(ranking.asked_wakes)} on request" if ranking.asked_wakes else ""
@@ -44,145 +39,131 @@ def summary(ranking: Ranking) -> str:
     return f"{during} it was woken {_times(ranking.wakes)}{asked}, and saved {saved} Wh.{dry}"
 
 
-def distinct(rankings: Iterable[Ranking]) -> list[Alike]:
-    """Each remedy once, with all the disks that it fits. What would save most comes first."""
-    alike: dict[tuple[str, ...], Alike] = {}
-    for ranking in rankings:
-        for culprit, remedy in ((one, one.remedy) for one in ranking.culprits if one.remedy):
-            alike.setdefault((culprit.name, remedy.how, *remedy.lines), []).append((ranking, culprit, remedy))
-    return sorted(alike.values(), key=lambda its: -sum(remedy.saved_wh[-1] for _, _, remedy in its))
-
-
-def instructions(*rankings: Ranking) -> list[Instruction]:
-    said = []
-    for alike in distinct(rankings):
-        _, culprit, remedy = alike[0]
-        sentence = f"{what_to_do(culprit, remedy)} {_worth(alike, name_disks=len(rankings) > 1)}. {how_to(remedy)}"
-        said.append(Instruction(sentence, list(map(printable, remedy.lines))))
-    return said
-
-
-def as_a_fix(alike: Alike) -> tuple[str, str, str]:
-    """What it is, what it saves and what it costs."""
-    _, culprit, remedy = alike[0]
-    what, costs = " ".join(_action(culprit, remedy)).removesuffix(","), "Its work is done later, or less often."
-    if remedy.kind == "defer":
-        costs = f"It runs up to {duration(remedy.at_latest_s or 0.0)} late. {_losses(remedy)}"
-    watched = duration(alike[0][0].watched_s)
-    lead = f"{_together(remedy)}, in" if remedy.after else "In"
-    return f"{what}.", f"{lead} the last {watched} it {_worth(alike, name_disks=True)}.", costs
+def about_burst(burst: LongestBurst, watched_s: float, never_rested: bool) -> str:
+    """A sentence, if the burst is long enough to matter."""
+    if not burst.duration_s or burst.duration_s < max(LONG_BURST_SHARE * watched_s, 0.0 if never_rested else HOUR_S):
+        return ""
+    who = f"{listed(burst.names, MOST_NAMES)} kept it busy" if burst.names else "Busy"
+    return f"{who} for {duration(burst.duration_s)} without a pause."
 
 
 def what_to_do(culprit: Culprit, remedy: Remedy) -> str:
-    """It begins a sentence."""
-    verb, rest = _action(culprit, remedy)
-    what = f"{GERUNDS[verb]} {rest}"
-    return f"{_together(remedy)}, {what}" if remedy.after else what[0].upper() + what[1:]
+    name, every = printable(culprit.name), duration(culprit.every_s or 0.0)
+    lists = " It only lists folders, which reaches the disk when they have left the cache." * culprit.only_lists
+    if remedy.kind == "defer":
+        wait_h = (remedy.at_latest_s or 0.0) / HOUR_S
+        return f"Let {name}, which runs every {every}, wait up to {wait_h:.0f} h for the disk's next use.{lists}"
+    who = name if culprit.named or culprit.through else "an unknown program"
+    if not remedy.rounds:
+        return f"Keep {who} off the disk.{lists}"
+    return f"End the {remedy.rounds} of {who}{f', which come every {every}' if culprit.every_s else ''}.{lists}"
 
 
-def how_to(remedy: Remedy) -> str:
-    return f"{_losses(remedy)} {remedy.how}" if remedy.kind == "defer" else remedy.how
+def about_listings(scanners: Sequence[Culprit]) -> str:
+    names = listed([culprit.name for culprit in scanners], MOST_NAMES)
+    return f"End the visits in which {names} only listed folders or looked at files' dates and sizes."
+
+
+def seen(culprit: Culprit) -> str:
+    who = printable(culprit.name) if culprit.named else "something that it cannot name"
+    every = f" every {duration(culprit.every_s)}" if culprit.every_s else " again and again"
+    return f"The service has seen {who} {DEEDS.get(next(iter(culprit.kinds), ''), 'use the disk')}{every}."
+
+
+def costs(remedy: Remedy) -> str:
+    if remedy.kind != "defer":
+        return remedy.costs
+    run = "Runs that come due meanwhile are skipped, and one" if remedy.skips else "A run"
+    late = f"It runs up to {duration(remedy.at_latest_s or 0.0)} late."
+    return f"{late} {run} that still waits at a shutdown or a reboot is lost."
 
 
 def outcome(effect: Effect) -> str:
     before, after = effect.before, effect.after
     return (
-        f"The fix for {_list(effect.concerns)} {'has helped' if effect.helped else 'has not helped'}: from "
+        f"The fix for {listed(effect.concerns)} {'has helped' if effect.helped else 'has not helped'}: from "
         f"{before.wakes:.1f} wakes and {before.asleep_h:.1f} h asleep a day to {after.wakes:.1f} and "
         f"{after.asleep_h:.1f} h.{'' if effect.helped else ' `sudo spinwise doctor --undo` takes fixes back.'}"
     )
 
 
-def rows(ranking: Ranking) -> list[list[str]]:
-    return [_row(culprit) for culprit in ranking.culprits[:MOST_ROWS]]
+def that_matter(ranking: Ranking) -> list[Culprit]:
+    bursts = sum(culprit.wakes + culprit.dry_run_wakes + culprit.kept_awake for culprit in ranking.culprits)
+
+    def matters(culprit: Culprit) -> bool:
+        is_frequent = culprit.kept_awake > LEAST_BURSTS_SHARE * bursts
+        return bool(culprit.wakes or culprit.dry_run_wakes or culprit.remedy or is_frequent or _cost(culprit, ranking))
+
+    return list(filter(matters, ranking.culprits))
 
 
-def notes(*rankings: Ranking) -> list[str]:
-    """Each once, however many of the disks it fits."""
-    shown = [culprit for ranking in rankings for culprit in ranking.culprits[:MOST_ROWS]]
-    present, said = [culprit for culprit in shown if not culprit.gone_s], list(_gone(rankings))
-    if pollers := [culprit.name for culprit in present if culprit.polls]:
-        said.append(
-            f"{_list(pollers)} sent commands to a stopped disk. They may have woken it: a SMART query does, and a "
-            "check of its power state does not."
-        )
-    for culprit in present:
-        if not culprit.remedy and (row := programs.go_between(culprit.through or "")):
+def rows(ranking: Ranking, most: int = MOST_ROWS) -> list[list[str]]:
+    return [_row(culprit, ranking) for culprit in that_matter(ranking)[:most]]
+
+
+def wakes(real: int, dry: int) -> str:
+    """A cell of the table, which is empty for none."""
+    return " + ".join([f"{real:,}"] * bool(real) + [f"{dry:,} dry"] * bool(dry))
+
+
+def notes(*rankings: Ranking, most: int = MOST_ROWS) -> list[str]:
+    """For the table's first `most` rows. Each is said once, however many of the disks it fits."""
+    shown = [(ranking, culprit) for ranking in rankings for culprit in that_matter(ranking)[:most]]
+    said = list(_gone([pair for pair in shown if pair[1].gone_s], several=len(rankings) > 1))
+    if senders := [name for ranking in rankings for name in _possible_wakers(ranking)]:
+        said.append(f"A command of {listed(senders, MOST_NAMES)} may be behind a wake whose cause is unknown.")
+    for _, culprit in shown:
+        if not (culprit.remedy or culprit.gone_s) and (row := programs.go_between(culprit.through or "")):
             said.append(f"To find {row.user}, run `{row.line}`.")
-    if any(each.culprits and each.watched_s < DAY_S for each in rankings) and not any(c.remedy for c in shown):
+    has_a_remedy = any(culprit.remedy for ranking in rankings for culprit in ranking.culprits)
+    if not has_a_remedy and any(ranking.watched_s < DAY_S for ranking, _ in shown):
         said.append(TOO_SOON)
-    if any(ranking.culprits[MOST_ROWS:] for ranking in rankings):
-        said.append("`spinwise why --json` lists more programs.")
-    return [*dict.fromkeys(said), *[METHOD] * any(culprit.saved_wh for culprit in shown)]
+    if any(that_matter(ranking)[most:] for ranking in rankings):
+        said.append(f"`spinwise why {'--json' if most == MOST_ROWS else 'DEV'}` lists more programs.")
+    if any(_cost(culprit, ranking) for ranking, culprit in shown):
+        said.append(METHOD)
+    return list(dict.fromkeys(said))
 
 
-def _gone(rankings: Sequence[Ranking]) -> Iterator[str]:
-    alike: dict[str, list[tuple[Ranking, Culprit]]] = {}
-    for ranking in rankings:
-        for culprit in (one for one in ranking.culprits[:MOST_ROWS] if one.gone_s):
-            alike.setdefault(culprit.name, []).append((ranking, culprit))
-    for name, its in alike.items():
+def listed(names: Sequence[str], most: int | None = None) -> str:
+    items = [printable(name) for name in dict.fromkeys(names)]
+    if most is not None and len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def _possible_wakers(ranking: Ranking) -> list[str]:
+    if not any(culprit.wakes for culprit in ranking.culprits if not culprit.named and not culprit.through):
+        return []
+    return [culprit.name for culprit in ranking.culprits if culprit.polls and not culprit.gone_s]
+
+
+def _gone(gone: list[tuple[Ranking, Culprit]], several: bool) -> Iterator[str]:
+    for name in dict.fromkeys(culprit.name for _, culprit in gone):
+        its = [(ranking, culprit) for ranking, culprit in gone if culprit.name == name]
         verb = "woken" if any(culprit.wakes for _, culprit in its) else "used"
-        disks = _disks([ranking for ranking, _ in its]) if rankings[1:] else "the disk"
-        gone = duration(min(culprit.gone_s or 0.0 for _, culprit in its))
-        yield f"{printable(name)} came regularly, but has not {verb} {disks} in the last {gone}, so it needs no fix."
+        names = [disk_name(ranking.label, ranking.device) for ranking, _ in its]
+        disks = listed(names, MOST_NAMES) if several else "the disk"
+        since = duration(min(culprit.gone_s or 0.0 for _, culprit in its))
+        yield f"{printable(name)} came regularly, but has not {verb} {disks} in the last {since}, so it needs no fix."
 
 
-def _disks(rankings: list[Ranking]) -> str:
-    names = [disk_name(ranking.label, ranking.device) for ranking in rankings]
-    return _list(names) if len(names) <= MOST_DISKS else f"{len(names)} disks"
-
-
-def _action(culprit: Culprit, remedy: Remedy) -> tuple[str, str]:
-    name, every = printable(culprit.name), duration(culprit.every_s or 0.0)
-    if remedy.kind == "defer":
-        wait_h = (remedy.at_latest_s or 0.0) / HOUR_S
-        return "Let", f"{name}, which runs every {every}, wait up to {wait_h:.0f} h for the disk's next use"
-    if not remedy.rounds:
-        return "Keep", f"{name} off the disk"
-    who = name if culprit.named or culprit.through else "an unknown program"
-    return "End", f"the {remedy.rounds} of {who}" + f", which come every {every}," * bool(culprit.every_s)
-
-
-def _together(remedy: Remedy) -> str:
-    return f"Together with the fix{'es' * (len(remedy.after) > 1)} for {_list(remedy.after)}"
-
-
-def _worth(alike: Alike, name_disks: bool) -> str:
-    remedies = [remedy for _, _, remedy in alike]
-    disks = _disks([ranking for ranking, _, _ in alike])
-    if not any(remedy.saved_wh[-1] for remedy in remedies):
-        return f"would have left {disks} time to sleep, though the log is too short to say how much"
-    saved_wh = amount(round(sum(remedy.saved_wh[end] for remedy in remedies), 2) for end in (0, -1))
-    stops = _more_stops(sum(remedy.more_stops for remedy in remedies))
-    return f"would have saved {saved_wh} Wh{f' on {disks}' * name_disks}, with {stops}"
-
-
-def _losses(remedy: Remedy) -> str:
-    run = "Runs that come due meanwhile are skipped, and one" if remedy.skips else "A run"
-    return f"{run} that still waits at a shutdown or a reboot is lost."
-
-
-def _row(culprit: Culprit) -> list[str]:
+def _row(culprit: Culprit, ranking: Ranking) -> list[str]:
     return [
         printable(culprit.name),
         ", ".join(culprit.kinds),
-        f"{culprit.wakes:,}" + (f" + {culprit.dry_run_wakes:,} dry" if culprit.dry_run_wakes else ""),
-        f"{culprit.kept_awake:,}",
+        wakes(culprit.wakes, culprit.dry_run_wakes),
+        f"{culprit.kept_awake:,}" if culprit.kept_awake else "",
         "" if culprit.every_s is None else duration(culprit.every_s),
-        "" if culprit.saved_wh is None else amount(round(wh, 2) for wh in culprit.saved_wh),
+        _cost(culprit, ranking),
     ]
 
 
-def _list(names: list[str]) -> str:
-    *others, last = map(printable, dict.fromkeys(names))
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _more_stops(count: int) -> str:
-    if not count:
-        return "as many stops"
-    return f"{abs(count):,} {'more' if count > 0 else 'fewer'} stop{'s' * (abs(count) > 1)}"
+def _cost(culprit: Culprit, ranking: Ranking) -> str:
+    least_wh = max(LEAST_COST_SHARE * ranking.figures.used_wh[-1], 0.005)
+    if culprit.saved_wh is None or culprit.saved_wh[-1] < least_wh:
+        return ""
+    return amount(round(wh, 2) for wh in culprit.saved_wh)
 
 
 def _times(count: int) -> str:

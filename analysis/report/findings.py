@@ -8,27 +8,26 @@ from typing import Self
 
 import numpy as np
 
+from spinwise.analysis.advice.advice import Advice
+from spinwise.analysis.advice.agenda import ranked
+from spinwise.analysis.advice.evidence import Evidence
 from spinwise.analysis.bestshift.study import Entrant, Study, default_timeouts
 from spinwise.analysis.bestshift.verdict import FEWEST_TRIALS, Verdict
 from spinwise.analysis.blame.machine import Machine
 from spinwise.analysis.blame.ranking import Inquiry, Ranking
 from spinwise.analysis.bursts import LongestBurst, never_idle
 from spinwise.analysis.figures import Account, Basis, Figures, Range, ends
-from spinwise.analysis.gains import Scenario, gain, latest
 from spinwise.analysis.ledger import Ledger
 from spinwise.analysis.logged import Demand, trace_of_log
-from spinwise.analysis.periodic import Rhythm, find_rhythms
+from spinwise.analysis.periodic import MOST_EVENTS, Rhythm, find_rhythms
 from spinwise.analysis.progress import Progress
 from spinwise.analysis.replay import what_if
-from spinwise.analysis.report import advice
-from spinwise.analysis.report.advice import Advice
 from spinwise.analysis.report.days import Calendar
-from spinwise.analysis.report.shortfall import UNHEEDED, Shortfall, shortfall
+from spinwise.analysis.report.shortfall import Shortfall, shortfall
 from spinwise.analysis.subject import Subject, changed
 from spinwise.analysis.trace import Trace
-from spinwise.learner.events import Configure
+from spinwise.learner.energy import Floats
 from spinwise.learner.history import History
-from spinwise.learner.records import Outcome
 from spinwise.learner.settings import Settings
 from spinwise.learner.text import disk_name, printable
 
@@ -44,6 +43,18 @@ class Day:
     slow_s: float
     used_wh: Range
     saved_wh: Range
+
+
+@dataclass(frozen=True)
+class VisitTimes:
+    """The latest. They are searched for periodic jobs only where those are shown."""
+
+    times_s: Floats
+    watched_share: float  # of the calendar's time: no job runs while a laptop is suspended
+
+    @cached_property
+    def rhythms(self) -> list[Rhythm]:
+        return [replace(one, share=min(one.share / self.watched_share, 1.0)) for one in find_rhythms(self.times_s)]
 
 
 @dataclass(frozen=True)
@@ -64,18 +75,21 @@ class Summary:
     shortfall: Shortfall | None  # why a ten-minute timeout saved more, if it did
     caveats: list[str]
     by_day: list[Day]
-    rhythms: list[Rhythm]
-    ranking: Ranking | None
-    own_advice: list[Advice]  # all but the ranking's
-    blocked: bool  # whether no other change can save anything before that advice is followed
+    visits: VisitTimes
+    evidence: Evidence
+
+    @property
+    def rhythms(self) -> list[Rhythm]:
+        return self.visits.rhythms
+
+    @property
+    def ranking(self) -> Ranking | None:
+        return self.evidence.ranking
 
     @property
     def advice(self) -> list[Advice]:
-        """What would save most comes first. The ranking's lines are final once all disks' remedies are joined."""
-        if self.blocked:
-            return self.own_advice
-        about_programs = advice.about_programs(self.ranking) if self.ranking else ()
-        return advice.worthwhile([*about_programs, *self.own_advice], self.figures)
+        """This disk's share of the list, without doctor's findings."""
+        return ranked([self.evidence])
 
     @property
     def name(self) -> str:
@@ -159,11 +173,14 @@ class Findings:
     @cached_property
     def summary(self) -> Summary:
         history, periods = self.history, self.account.periods
-        inquiry = Inquiry.of(history, machine=self.machine) if history and not self.empty else None
-        rhythms = [] if self.empty else self._rhythms()
-        other = self.account.figures.ten_minutes
-        first = self._first_of_all(inquiry) if inquiry else []
-        blocked = self.empty or bool(first) or bool(history and not history.present)
+        visits, other = self._visits(), self.account.figures.ten_minutes
+        if history is None:
+            evidence = Evidence.of_trace(self.account, visits.rhythms)
+        elif self.empty:
+            evidence = Evidence(history.device, history.label, history.present, None, [])
+        else:
+            as_logged = self.account.basis is not Basis.REPLAYED
+            evidence = Evidence.of_log(Inquiry.of(history, machine=self.machine), as_logged)
         watts = {(one.idle_w, one.standby_w) for one in self.ledger.eras.during(self.trace.first_s)}
         return Summary(
             device=self.trace.name,
@@ -178,14 +195,12 @@ class Findings:
             outcomes=dict(Counter(() if periods is None else periods.outcome)),
             least_timeout_s=max(self.settings.min_timeout_s, self.trace.shortest_known_s),
             longest_idle_s=float(self.trace.gap_s.max(initial=0.0)),
-            longest_burst=LongestBurst.of(self.trace, periods),
+            longest_burst=LongestBurst.of(self.trace, periods, self.machine),
             shortfall=shortfall(self.account) if other and sum(other.ahead_wh) < 0 else None,
             caveats=list(self.caveats),
             by_day=[] if self.empty else self._by_day(),
-            rhythms=rhythms,
-            ranking=inquiry.ranking if inquiry else None,
-            own_advice=first if blocked else self._advice(inquiry, rhythms),
-            blocked=blocked,
+            visits=visits,
+            evidence=evidence,
         )
 
     def bestshift(self, progress: Progress) -> tuple[Verdict, Entrant] | None:
@@ -204,30 +219,9 @@ class Findings:
             for n, counts in enumerate(each)
         ]
 
-    def _rhythms(self) -> list[Rhythm]:
-        """Their shares are of the time that was watched: no job runs while a laptop is suspended."""
-        demand, watched = self.account.demand, self.trace.span_s / self.trace.elapsed_s
-        found = find_rhythms(demand.real_end_s[demand.finished])
-        return [replace(one, share=min(one.share / watched, 1.0)) for one in found]
-
-    def _advice(self, inquiry: Inquiry | None, rhythms: list[Rhythm]) -> list[Advice]:
-        if inquiry is None:
-            recent = self.trace.take(latest(self.trace, self.ledger.eras))
-            floor_s = max(self.settings.min_timeout_s, recent.shortest_known_s)
-            standing = [Configure(0.0, self.settings.but(min_timeout_s=floor_s))]
-            scenario = Scenario(replace(recent, shift_s=np.zeros(len(recent.start_s))), [*standing])
-            found = [*advice.about_unnamed_jobs(rhythms, scenario), *advice.about_settings(self.settings, scenario)]
-        else:
-            scenario = inquiry.scenario
-            found = list(advice.about_settings(self.settings, scenario, inquiry.history.can_slow))
-        return [*found, *advice.about_the_budget(self.settings, scenario, self.account.figures)]
-
-    def _first_of_all(self, inquiry: Inquiry) -> list[Advice]:
-        history, periods, dry_run = inquiry.history, inquiry.history.periods, self.dry_run or self.account.figures
-        if not history.present or self.account.basis is Basis.REPLAYED:
-            return []
-        if periods.dry[-1]:
-            return [advice.end_the_dry_run(dry_run)] * (dry_run.saved_wh[-1] > 0)
-        if periods.has(*UNHEEDED).sum() > periods.has(Outcome.STOPPED).sum():
-            return [advice.mend_the_stops(gain(Account.of_log(history)[0].ledger, inquiry.scenario.ledger))]
-        return []
+    def _visits(self) -> VisitTimes:
+        if self.empty:
+            return VisitTimes(np.empty(0), 1.0)
+        demand = self.account.demand
+        times_s = np.unique(demand.real_end_s[demand.finished])[-MOST_EVENTS:].copy()
+        return VisitTimes(times_s, self.trace.span_s / self.trace.elapsed_s)

@@ -5,18 +5,17 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from spinwise.analysis.blame.words import about_burst
 from spinwise.analysis.figures import Basis
 from spinwise.analysis.periodic import Rhythm
 from spinwise.analysis.report.findings import Summary
-from spinwise.analysis.report.phrases import count, listed, names
-from spinwise.learner.energy import HOUR_S, candidates
+from spinwise.analysis.report.phrases import count, names
+from spinwise.learner.energy import candidates
 from spinwise.learner.records import Outcome
 from spinwise.learner.settings import DAY_S
 from spinwise.learner.text import amount, duration, printable
 
 STEADY_SHARE = 0.5  # a job that runs for less of the time is listed, but not blamed
-LONG_BURST_SHARE = 0.25  # of the time watched
-MOST_PROGRAMS = 3
 
 
 def notes(disks: list[Summary]) -> list[str]:
@@ -76,16 +75,13 @@ def _about(disk: Summary) -> Iterator[str]:
     busy = [f"Never idle for the {duration(disk.least_timeout_s)} that a stop needs."] * disk.never_rested
     if disk.too_busy and not busy:
         busy = [f"Its longest idle period, {duration(disk.longest_idle_s)}, is too short to be worth a stop."]
-    if burst.duration_s >= max(LONG_BURST_SHARE * figures.watched_s, 0.0 if disk.never_rested else HOUR_S):
-        programs = listed(list(map(printable, burst.programs)), MOST_PROGRAMS)
-        busy += [
-            f"{f'{programs} kept it busy' if programs else 'Busy'} for {duration(burst.duration_s)} without a pause."
-        ]
+    if said := about_burst(burst, figures.watched_s, disk.never_rested):
+        busy.append(said)
     if busy:
         yield " ".join(busy)
-    for rhythm in disk.rhythms:
-        # Where the job has a name, the advice says so.
-        if not disk.ranking and (why := _too_often(disk, rhythm)):
+    # Where the job has a name, the advice says so.
+    for rhythm in () if disk.ranking else disk.rhythms:
+        if why := _too_often(disk, rhythm):
             yield f"A periodic job touches it every {duration(rhythm.period_s)}. {why}"
     if figures.basis is Basis.DRY_RUN:
         yield "A dry run: no stop was sent, and nothing was saved. These figures are what would have happened."

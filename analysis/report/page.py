@@ -8,6 +8,8 @@ from pathlib import Path
 import jinja2
 from matplotlib.axes import Axes
 
+from spinwise.analysis.advice import words as advice_words
+from spinwise.analysis.advice.advice import Advice
 from spinwise.analysis.bestshift.plot import draw_held_out, draw_hindsight
 from spinwise.analysis.blame import words as blame
 from spinwise.analysis.plots import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, inline_svg
@@ -50,6 +52,7 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        self._templates.globals |= {"advice": advice_words}
         self._templates.globals |= {"blame": blame, "notes": notes, "tables": tables, "words": words}
         self._templates.globals |= {"price": price, "note": note, "svg": _themed_svg}
         self._parts: list[tuple[Summary, str]] = []
@@ -63,9 +66,9 @@ class Page:
         )
         self._parts.append((found.summary, part))
 
-    def html(self) -> str:
+    def html(self, agenda: list[Advice]) -> str:
         disks, parts = [disk for disk, _ in self._parts], [part for _, part in self._parts]
-        return self._templates.get_template("page.html").render(disks=disks, parts=parts)
+        return self._templates.get_template("page.html").render(disks=disks, parts=parts, agenda=agenda)
 
 
 def _themed_svg(draw: Callable[[Axes], None], key: str) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from spinwise.analysis.blame.words import listed
 from spinwise.analysis.figures import Range
 from spinwise.analysis.report.findings import Summary
 from spinwise.learner.text import printable
@@ -19,7 +20,7 @@ class Price:
 
     def of(self, watt_hours: Range) -> str:
         low, high = (round(one * self.per_kwh / 1000, 2) for one in watt_hours)
-        if not (low or high) and max(watt_hours) > 0:
+        if not (low or high) and any(watt_hours):
             return f"under {self._money(0.01)}"
         return self._money(low) if low == high else f"{self._money(low)} to {self._money(high)}"
 
@@ -29,12 +30,6 @@ class Price:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(items: list[str], most: int | None = None) -> str:
-    if most is not None and len(items) > most + 1:
-        items = [*items[:most], f"{len(items) - most} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def names(its: list[Summary], among: list[Summary]) -> str:

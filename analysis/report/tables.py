@@ -4,7 +4,7 @@ from itertools import groupby
 
 import numpy as np
 
-from spinwise.analysis.blame.ranking import Culprit
+from spinwise.analysis.blame.culprit import Culprit
 from spinwise.analysis.figures import Basis
 from spinwise.analysis.report.findings import Day, Summary
 from spinwise.learner.energy import HOUR_S
@@ -65,7 +65,8 @@ def _waker(disk: Summary) -> str:
         return f"{(first.wakes + first.dry_run_wakes) / wakes:.0%} {printable(_name(first))}"
     known = [one for one in culprits if one.kept_awake and one.name != UNKNOWN]
     users = [_name(one) for one in sorted(known, key=lambda one: -one.kept_awake)]
-    user = next(iter([*users, *disk.longest_burst.programs]), "")
+    busy = disk.longest_burst.names if disk.longest_burst.duration_s > disk.figures.watched_s / 2 else ()
+    user = next(iter([*busy, *users]), "")
     return "" if disk.figures.stops else printable(user)
 
 

@@ -1,14 +1,12 @@
 """The disks' figures together, and the report as plain data."""
 
-from collections import defaultdict
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from spinwise.analysis.blame.remedies import join
-from spinwise.analysis.figures import Basis, Range, TenMinutes
-from spinwise.analysis.report.advice import Advice
+from spinwise.analysis.advice.advice import Advice
+from spinwise.analysis.figures import YEAR_DAYS, Basis, Figures, Range, TenMinutes
 from spinwise.analysis.report.findings import Summary
 
 
@@ -24,6 +22,7 @@ class Total:
     saved_wh: Range
     saved_wh_a_year: Range  # of the disks that are still there
     ten_minutes: TenMinutes | None
+    ahead_wh_a_year: Range  # of ten minutes, on the disks that are still there
 
     @classmethod
     def of(cls, disks: list[Summary]) -> Self | None:
@@ -51,6 +50,7 @@ class Total:
             saved_wh=_sum([one.saved_wh for one in each]),
             saved_wh_a_year=_sum([disk.figures.saved_wh_a_year for disk in counted if disk.present]),
             ten_minutes=ten_minutes if len(others) == len(each) else None,
+            ahead_wh_a_year=_sum([_ahead_wh_a_year(disk.figures) for disk in counted if disk.present]),
         )
 
 
@@ -60,31 +60,10 @@ def counted_in(disks: list[Summary]) -> list[Summary]:
     return [disk for disk in seen if disk.figures.basis is Basis.LOGGED] or seen
 
 
-def changes(disks: list[Summary]) -> list[tuple[list[Summary], Advice]]:
-    """Each with its disks. Advice that fits several is one change, and what would save most comes first."""
-    _join_remedies(disks)
-    alike: defaultdict[tuple[str, ...], list[tuple[Summary, Advice]]] = defaultdict(list)
-    for disk in disks:
-        for one in disk.advice:
-            alike[one.what, *one.lines].append((disk, one))
-    summed = []
-    for pairs in alike.values():
-        its, each = [disk for disk, _ in pairs], [one for _, one in pairs]
-        saved_wh, more = _sum([one.saved_wh_a_year for one in each]), sum(one.more_stops_per_day for one in each)
-        summed.append((its, replace(each[0], saved_wh_a_year=saved_wh, more_stops_per_day=more)))
-    return sorted(summed, key=lambda pair: -pair[1].saved_wh_a_year[-1])
-
-
-def plain(disks: list[Summary]) -> dict[str, Any]:
+def plain(disks: list[Summary], agenda: list[Advice]) -> dict[str, Any]:
     """What `report --json` prints."""
-    _join_remedies(disks)
     total = Total.of(disks)
-    return {"disks": list(map(_plain, disks)), "total": total and asdict(total)}
-
-
-def _join_remedies(disks: list[Summary]) -> None:
-    rankings = [disk.ranking for disk in disks if disk.ranking and disk.present]
-    join(culprit.remedy for ranking in rankings for culprit in ranking.culprits if culprit.remedy)
+    return {"disks": list(map(_plain, disks)), "total": total and asdict(total), "advice": list(map(asdict, agenda))}
 
 
 def _plain(disk: Summary) -> dict[str, Any]:
@@ -102,6 +81,14 @@ def _plain(disk: Summary) -> dict[str, Any]:
         "advice": list(map(asdict, disk.advice)),
         "by_day": list(map(asdict, disk.by_day)),
     }
+
+
+def _ahead_wh_a_year(figures: Figures) -> Range:
+    """A fixed timeout has no budget, so its pace lasts."""
+    if figures.ten_minutes is None or not figures.days:
+        return [0.0, 0.0]
+    pairs = zip(figures.saved_wh_a_year, figures.ten_minutes.saved_wh, strict=True)
+    return [ours_wh - theirs_wh / figures.days * YEAR_DAYS for ours_wh, theirs_wh in pairs]
 
 
 def _sum(ranges: list[Range]) -> Range:

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from spinwise.analysis.bestshift.study import Entrant
 from spinwise.analysis.bestshift.verdict import Verdict
 from spinwise.analysis.blame.ranking import Ranking
-from spinwise.analysis.blame.words import Instruction
+from spinwise.analysis.blame.words import listed
 from spinwise.analysis.figures import YEAR_DAYS, Basis, Figures, Range
-from spinwise.analysis.report.advice import Advice
 from spinwise.analysis.report.findings import Summary
-from spinwise.analysis.report.phrases import Price, count, listed, names
+from spinwise.analysis.report.phrases import Price, count
 from spinwise.analysis.report.shortfall import Shortfall
-from spinwise.analysis.report.total import Total, changes, counted_in
+from spinwise.analysis.report.total import Total, counted_in
 from spinwise.learner.energy import candidates
 from spinwise.learner.settings import DAY_S, SERVICE_LIFE_DAYS
 from spinwise.learner.text import amount, duration, printable
 
 LONG_LIFE_YEARS = 100
 SAME_SHARE = 0.002  # of the energy used: a smaller difference from ten minutes is none
+NO_ADVICE = "No change of a setting or a job was found that would save much more."
 SHORTFALLS = {
     Shortfall.UNHEEDED: "stops failed, went unheeded or could not be confirmed",
     Shortfall.OTHERS: "something else stopped the disk first, and spinwise claims no saving for that",
@@ -41,35 +41,16 @@ class Tile:
 
 @dataclass(frozen=True)
 class Opening:
-    """What was saved, how that compares with ten minutes, and what would save most."""
+    """What was saved, and how that compares with ten minutes."""
 
     saved: str
     compared: str
-    next_step: str
-    instruction: Instruction | None
 
 
 def opening(disks: list[Summary], price: Price) -> Opening | None:
     if (total := Total.of(disks)) is None:
         return None
-    said = _saved(total, disks, price), _compared(total, disks)
-    for its, best in changes(disks)[:1]:
-        step = f"{best.what} would save most{_where(its, disks)}: {_worth(best, price)}."
-        return Opening(*said, step, Instruction(best.how, best.lines))
-    if busy := [disk for disk in disks if disk.too_busy and disk.present]:
-        step = f"To save anything on {names(busy, disks)}, find what is using {'it' if len(busy) == 1 else 'them'}."
-        how = "This shows each program and its files, as they use a disk:"
-        return Opening(*said, step, Instruction(how, ["sudo spinwise why --watch"]))
-    return Opening(*said, "No change of a setting or a job was found that would save much more.", None)
-
-
-def other_changes(disks: list[Summary], price: Price, brief: bool = False) -> list[Instruction]:
-    """All but the opening's."""
-    return [
-        Instruction(f"{one.what} would save {_worth(one, price, _where(its, disks))}. {one.how}", one.lines)
-        for its, one in changes(disks)[1:]
-        if one.always_shown or not brief
-    ]
+    return Opening(_saved(total, disks, price), _compared(total, disks, price))
 
 
 def tiles(disk: Summary, price: Price) -> list[Tile]:
@@ -81,10 +62,12 @@ def tiles(disk: Summary, price: Price) -> list[Tile]:
         detail = f"{_shares(figures.saved_share)} of the energy: {price.of(figures.saved_wh)} in all{yearly}. {detail}"
     made = [_saving(f"{verb} against never stopping", figures.saved_wh, detail)]
     if (other := figures.ten_minutes) and (other.stops or figures.stops):
-        detail = f"That would save {amount(other.saved_wh)} Wh, in {_stops_and_waits(other.stops, other.waits)}"
+        detail = f"A fixed ten-minute timeout would have saved {amount(other.saved_wh)} Wh against never stopping"
+        detail += f", in {_stops_and_waits(other.stops, other.waits)}"
         detail += "." if other.within_budget else ": more stops than the budget allows."
         if disk.shortfall:
             detail += f" It wins because {SHORTFALLS[disk.shortfall]}."
+        detail = f"In money, {price.of(other.ahead_wh)}. {detail}"
         made.append(_saving(f"{verb} against ten minutes", other.ahead_wh, detail))
     if figures.stops:
         daily = f": {duration(figures.waiting_s / figures.days)} a day" * (figures.days >= 1)
@@ -148,10 +131,6 @@ def learning_terms(verdict: Verdict, entrant: Entrant) -> str:
     )
 
 
-def _where(its: list[Summary], disks: list[Summary]) -> str:
-    return f" on {names(its, disks)}" * (len(disks) > 1)
-
-
 def _saved(total: Total, disks: list[Summary], price: Price) -> str:
     who = {
         Basis.LOGGED: "spinwise saved",
@@ -173,7 +152,7 @@ def _saved(total: Total, disks: list[Summary], price: Price) -> str:
     return f"{during} about {amount(total.saved_wh)} Wh{on}{yearly}, at the cost of {cost}."
 
 
-def _compared(total: Total, disks: list[Summary]) -> str:
+def _compared(total: Total, disks: list[Summary], price: Price) -> str:
     if (other := total.ten_minutes) is None:
         return "The file is too coarse to tell what a fixed ten-minute timeout would have done."
     usual, cost = "A fixed ten-minute timeout, the usual setting,", _stops_and_waits(other.stops, other.waits)
@@ -182,8 +161,13 @@ def _compared(total: Total, disks: list[Summary]) -> str:
     cost += "" if other.within_budget else ", which is more wear than the budget allows"
     if abs(sum(other.ahead_wh)) <= SAME_SHARE * sum(total.used_wh):
         return f"{usual} would have saved about the same, in {cost}."
+    apart_wh = sorted(wh if sum(other.ahead_wh) > 0 else -wh for wh in other.ahead_wh)
+    money = price.of(apart_wh)
+    # The start of a log is paid for from a full budget, so that a year may go the other way.
+    if total.days >= 1 and sum(total.ahead_wh_a_year) * sum(other.ahead_wh) > 0:
+        money = f"{price.of(sorted(map(abs, total.ahead_wh_a_year)))} a year"
     if sum(other.ahead_wh) > 0:
-        return f"{usual} would have saved {amount(other.ahead_wh)} Wh less, in {cost}."
+        return f"{usual} would have saved {amount(apart_wh)} Wh less, or {money}, in {cost}."
     behind = {
         sum(disk.figures.ten_minutes.ahead_wh): (disk, disk.shortfall)
         for disk in counted_in(disks)
@@ -191,20 +175,13 @@ def _compared(total: Total, disks: list[Summary]) -> str:
     }
     worst, cause = behind[min(behind)]
     return (
-        f"{usual} would have saved {amount(-wh for wh in other.ahead_wh)} Wh more, in {cost}. "
+        f"{usual} would have saved {amount(apart_wh)} Wh more, or {money}, in {cost}. "
         f"It wins mostly because {f'on {worst.name} ' * (len(disks) > 1)}{SHORTFALLS[cause]}."
     )
 
 
 def _stops_and_waits(stops: int, waits: int) -> str:
     return f"{count(stops, 'stop')} and {count(waits, 'wait')}"
-
-
-def _worth(advice: Advice, price: Price, where: str = "") -> str:
-    more = advice.more_stops_per_day
-    stops = f"{abs(more):,.1f} {'more' if more > 0 else 'fewer'} stops a day" if round(more, 1) else "no more stops"
-    kwh = amount(wh / 1000 for wh in advice.saved_wh_a_year)
-    return f"about {kwh} kWh or {price.of(advice.saved_wh_a_year)} a year{where}, with {stops}"
 
 
 def _saving(label: str, saved_wh: Range, detail: str) -> Tile:

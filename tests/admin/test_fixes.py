@@ -7,10 +7,9 @@ from functools import partial
 import pytest
 from made_up_root import SDA, Root
 
-from spinwise.admin.doctor.finding import POLL, Finding
 from spinwise.admin.fixes import applied
 from spinwise.admin.fixes.fix import Fix
-from spinwise.admin.fixes.offers import offers
+from spinwise.analysis.advice.advice import Advice
 from spinwise.cli import doctor
 from spinwise.learner.errors import BadInput
 
@@ -36,7 +35,7 @@ def test_a_fix_is_remembered_and_its_undoing_leaves_nothing(tmp_path, records, p
     assert path.read_text() == f"{applied.MARK}[Service]\n"
     [known] = applied.in_force(records)
     assert (known.concerns, known.disks) == ("job.service", ["SER-1"])
-    assert offers([], {}, [fix]) == []
+    assert applied.is_applied(fix)
     assert applied.undo(known) == [f"Removed {path}"]
     assert list(tmp_path.iterdir()) == []
 
@@ -79,18 +78,11 @@ def test_each_file_is_shown_and_written_only_with_consent(
 ):
     monkeypatch.setattr(applied, "apply", partial(applied.apply, records=records))
     monkeypatch.setattr("sys.stdin", io.StringIO(typed))
-    assert doctor._fix([replace(fix, optional=optional)], lambda disks: "", yes) == 0
+    agenda = [Advice("job.service", "program", "", "")]
+    assert doctor._fix(agenda, lambda advice: replace(fix, optional=optional), yes) == 0
     printed = capsys.readouterr().out
     assert all(part in printed for part in (str(path), "| [Service]", "Saves: Much.", "Costs: Little."))
     assert path.exists() == written
-
-
-def test_a_poller_that_both_know_is_listed_once_with_whys_figure_and_doctors_place(fix):
-    found = Finding("smartd", ("/dev/sda",), "Line 1 polls.", "Mend it.", terms=POLL, program="smartd")
-    found = replace(found, unit="smartd.service", files={"/no/such/file": ""})
-    from_why = [Fix("End its polls.", ("SER-1",), "smartd", "60 Wh a day.", ""), fix]
-    second, first = offers([found], {"/dev/sda": "SER-1"}, from_why)
-    assert (first, second.what, second.saves) == (fix, "Line 1 polls. Mend it.", "60 Wh a day.")
 
 
 @pytest.mark.parametrize("has_tlp", [False, True])

@@ -99,7 +99,7 @@ class Service:
     def follow(self, printed):
         """Runs the lines that `doctor` has printed."""
         print(printed)
-        for line in re.findall(r"^    (sudo (?!spinwise (?:why|doctor)).*)", printed, re.M):
+        for line in re.findall(r"^    (sudo (?!spinwise (?:why|doctor)|systemctl edit).*)", printed, re.M):
             self.guest.run(line)
 
     def budget_left(self, disk):

@@ -172,11 +172,13 @@ def test_a_finding_is_said_once_and_fits_80_columns(root, count, capsys, monkeyp
     for disk in root.disks:
         root.tell(disk, shown={"apm": 96})
         root.sees(disk, "smartd", "smartmontools.service", "smart", wakes=2)
-    doctor.show([Standing(disk, "", PROFILES["desktop"]) for disk in root.disks], root.findings(), [])
+    standings = [Standing(disk, "", PROFILES["desktop"]) for disk in root.disks]
+    doctor.show(standings, doctor.with_findings([], standings, root.findings()), [])
     lines = capsys.readouterr().out.splitlines()
     on = "/srv/sda (sda)" if count == 1 else "all 20 disks"
-    headings = [line for line in lines if line.startswith(("Problem", "Advice"))]
-    assert headings == [f"{title}, on {on}" for title in ("Problem: smartd", "Advice: APM", "Advice: mount options")]
+    headings = [line for line in lines if line[:1].isdigit()]
+    titles = ("1. Problem: smartd", "2. Advice: APM", "3. Advice: mount options")
+    assert headings == [f"{title}, on {on}" for title in titles]
     assert max(len(line) for line in lines if not line.startswith("    sudo")) <= 80
     assert len(lines) <= 30 + 3 * count
 

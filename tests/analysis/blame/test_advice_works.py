@@ -60,7 +60,7 @@ def test_a_job_on_two_disks_waits_with_one_line_and_both_wake_less(server, disks
 
     before = days()
     [line] = (lines := conditions(before.advice().values())).values()
-    assert f"{flag} serial-sda serial-sdb --" in line
+    assert f"{flag} --unless-by-hand serial-sda serial-sdb --" in line
     after = days(lines=lines)
     assert after.wakes < before.wakes / 2
     assert after.saved_wh > before.saved_wh

@@ -11,11 +11,13 @@ import pytest
 from loop import SPINWISE
 from made_up_logs import MIDNIGHT_S, history, period, read_back, write_log
 
+from spinwise.analysis.advice.agenda import agenda
+from spinwise.analysis.advice.evidence import Evidence
+from spinwise.analysis.advice.words import entries
 from spinwise.analysis.blame import words
 from spinwise.analysis.blame.machine import Machine
 from spinwise.analysis.blame.outcome import effects
 from spinwise.analysis.blame.ranking import rank
-from spinwise.analysis.blame.remedies import join
 from spinwise.learner.records import Cause
 from spinwise.learner.settings import PROFILES
 
@@ -49,9 +51,13 @@ def ranked(visits, machine=TIMERS, device="/dev/sdx"):
     return rank(read_back(log_of(visits, device)), machine=machine)
 
 
+def advised(*rankings, findings=()):
+    return agenda([Evidence(one.device, one.label, True, one, []) for one in rankings], findings)
+
+
 def printed(*rankings):
-    steps = words.instructions(*rankings)
-    return "\n".join([*(text for step in steps for text in (step.sentence, *step.lines)), *words.notes(*rankings)])
+    texts = (text for one in entries(advised(*rankings)) for text in (*one.paragraphs, *one.lines, one.costs))
+    return "\n".join([*texts, *words.notes(*rankings)])
 
 
 @pytest.mark.parametrize(
@@ -61,7 +67,7 @@ def printed(*rankings):
         ("ffprobe", f"docker-{NEW}.scope", "ffprobe (container my_jellyfin_1)", "Scan Media Library"),
         ("Plex Media Scan", "lxc.payload.films", "Plex Media Scan (container films)", "Scan my library periodically"),
         ("Sonarr", "sonarr.service", "Sonarr (sonarr.service)", "Rescan Series Folder"),
-        ("Radarr", f"libpod-{OLD}.scope", "Radarr (a Podman container)", "Rescan Movie Folder"),
+        ("Radarr", f"libpod-{OLD}.scope", "Radarr (container aaaaaaaaaaaa)", "Rescan Movie Folder"),
         ("php", "lxc.payload.nextcloud", "php (container nextcloud)", "cron.php"),
         ("duplexer", "scan.service", "duplexer (scan.service)", "why --watch"),
     ],
@@ -75,13 +81,11 @@ def test_a_daemon_that_scans_every_quarter_hour_is_named_and_never_made_to_wait(
     assert "when-awake" not in said
 
 
-def test_a_container_keeps_its_name_after_it_was_made_anew_but_takes_none_from_one_beside_it():
-    machine = Machine(containers={NEW: "media"})
-    old = every(900, "python3", f"docker-{OLD}.scope", days=1)
-    [one] = ranked(old + every(900, "python3", f"docker-{NEW}.scope", from_s=DAY_S), machine).culprits
-    assert (one.container, one.wakes) == ("media", 191)
-    both = ranked(old + every(900, "python3", f"docker-{NEW}.scope", from_s=100), machine).culprits
-    assert {one.container for one in both} == {"media", None}
+def test_two_removed_containers_are_two_rows_under_their_short_ids_and_take_no_other_ones_name():
+    units = [f"docker-{digits}.scope" for digits in (OLD, "c" * 64, NEW)]
+    visits = [one for day, unit in enumerate(units) for one in every(900, "sh", unit, days=day + 1, from_s=day * DAY_S)]
+    found = ranked(visits, Machine(containers={NEW: "media"})).culprits
+    assert {one.container for one in found} == {"a" * 12, "c" * 12, "media"}
 
 
 def test_all_the_programs_of_one_unit_are_one_culprit_even_those_that_had_ended():
@@ -157,7 +161,7 @@ def test_two_visitors_that_hide_each_other_are_both_advised_and_advice_that_save
         "rsync": ["scan (scan.service)"],
         "scan": ["rsync (sync.service)"],
     }
-    assert words.instructions(ranked(job + now_and_then(count=5000))) == []
+    assert advised(ranked(job + now_and_then(count=5000))) == []
 
 
 def test_a_job_that_waits_already_is_not_advised_again():
@@ -175,7 +179,7 @@ def test_a_regular_visitor_that_has_stopped_coming_is_shown_as_such_with_no_fix(
     assert (first["program"], first["remedy"], first["saved_wh"][0] > 0) == ("rsync", None, True)
     assert first["gone_s"] == pytest.approx(DAY_S + 1800, abs=10)
     said = " ".join(spinwise("why", *flags).stdout.split())
-    assert ("has not woken the disk in the last 24 h" in said, "would have saved" in said) == (True, False)
+    assert ("has not woken the disk in the last 24 h" in said, "Advice: rsync" in said) == (True, False)
 
 
 def test_a_visitor_that_is_only_late_or_resting_or_unnamed_keeps_its_fix():
@@ -197,20 +201,20 @@ def test_a_visitor_that_has_gone_does_not_hide_the_one_that_is_left():
 def test_minutes_of_log_are_enough_for_a_timer_that_leaves_no_time_to_sleep():
     said = printed(ranked(every(20, "dd", "sync.service", "write", days=100 / DAY_S)))
     assert "--at-latest 1h --next-use" in said
-    assert "too short to say how much" in said
+    assert "would save" not in said
 
 
 def lines_for(*visits):
     rankings = [ranked(each, device=f"/dev/sd{letter}") for each, letter in zip(visits, "ab", strict=True)]
-    join(ranking.culprits[0].remedy for ranking in rankings)
-    return [line for step in words.instructions(*rankings) for line in step.lines if "when-awake" in line]
+    return [line for one in advised(*rankings) for line in one.lines if "when-awake" in line]
 
 
 def test_a_job_on_two_disks_gets_one_line_with_any_if_it_uses_one_at_a_time():
     hourly, disks = every(HOUR_S, "snapraid", "sync.service"), '"id of /dev/sda" "id of /dev/sdb"'
-    assert lines_for(hourly, hourly) == [f"ExecCondition=-+spinwise when-awake --at-latest 6h {disks} -- true"]
+    [line] = lines_for(hourly, hourly)
+    assert line == f"ExecCondition=-+spinwise when-awake --at-latest 6h --unless-by-hand {disks} -- true"
     [line] = lines_for(hourly[::2], hourly[1::2])
-    assert f"--any {disks}" in line
+    assert f"--any --unless-by-hand {disks}" in line
 
 
 def test_two_of_crons_jobs_that_both_run_rsync_get_a_line_each_and_share_no_lock():
@@ -258,5 +262,5 @@ def test_why_fits_eighty_columns_and_says_what_fits_several_disks_once(tmp_path,
 
 def test_a_log_that_is_too_short_for_advice_says_so():
     visits = every(900, "indexer", "index.service")
-    assert "too soon for advice" in printed(ranked(visits[:2]))
-    assert "too soon for advice" not in printed(ranked(visits))
+    assert words.TOO_SOON in printed(ranked(visits[:2]))
+    assert words.TOO_SOON not in printed(ranked(visits))

@@ -112,7 +112,8 @@ def test_a_job_every_ten_minutes_is_pointed_out_and_the_budget_holds(spinwise, p
     said = printed(path, "--profile", "desktop", "--details")
     assert "every 10 min" in said
     assert "144 stops a day, and the budget is 24, so it keeps the disk awake" in said
-    assert "Keeping the job that runs every 10 min from waking the disk would save most" in said
+    assert "1. Advice: a periodic job" in said
+    assert "Keep the job that runs every 10 min from waking the disk. That would save" in said
     [total] = [line.split() for line in said.splitlines() if line.startswith("total")]
     replayed = json.loads(spinwise("replay", path, "--profile", "desktop", "--json").stdout)
     assert float(total[1].replace(",", "")) == round(replayed["watt_hours"][0])
@@ -184,8 +185,11 @@ def test_a_long_log_gets_curves_for_its_latest_periods(monkeypatch):
 @pytest.mark.parametrize(
     ("periods", "said"),
     [
-        (in_a_row([DAY_S / 2] * 4), "would have saved 3.06 Wh less, in 4 stops and 4 waits."),
-        (in_a_row([DAY_S / 2] * 4, timeout_s=1100.0), "would have saved 3.06 Wh more, in 4 stops and 4 waits."),
+        (in_a_row([DAY_S / 2] * 4), "would have saved 3.06 Wh less, or €559.04 a year, in 4 stops and 4 waits."),
+        (
+            in_a_row([DAY_S / 2] * 4, timeout_s=1100.0),
+            "would have saved 3.06 Wh more, or €559.04 a year, in 4 stops and 4 waits.",
+        ),
         (in_a_row([DAY_S / 2] * 4, timeout_s=600.0), "would have saved about the same, in 4 stops and 4 waits."),
         (in_a_row([500] * 4), "would never have stopped the disk."),
         (
@@ -224,15 +228,14 @@ def test_the_services_own_saves_do_not_split_the_sleep_that_a_program_costs():
 @pytest.mark.parametrize(
     ("periods", "settings", "line"),
     [
-        (in_a_row([DAY_S / 4] * 8, outcome=Outcome.IGNORED), DESKTOP, "sudo spinwise doctor"),
+        (in_a_row([DAY_S / 4] * 8, outcome=Outcome.IGNORED), DESKTOP, "sudo spinwise doctor --test /dev/sdx"),
         (in_a_row([DAY_S / 4] * 8, outcome=Outcome.DRY_RUN), DESKTOP, "sudo spinwise dry-run off"),
         (never_stopped(range(9000, 30_000, 700)), DESKTOP.but(policy="never"), 'policy = "auto"'),
     ],
 )
-def test_the_third_sentence_names_what_would_save_most(periods, settings, line):
-    opening = words.opening([report(periods, settings=settings)], PRICE)
-    assert "would save most: about" in opening.next_step
-    assert opening.instruction.lines == [line]
+def test_what_would_save_most_comes_first(periods, settings, line):
+    first = report(periods, settings=settings).advice[0]
+    assert (first.lines, first.saved_wh_a_year[0] > 40_000) == ([line], True)
 
 
 @pytest.mark.parametrize(("profile", "advised"), [("desktop", True), ("laptop", False)])

@@ -188,7 +188,7 @@ def test_after_a_day_of_dry_run_it_says_what_it_would_have_saved(machine):
     assert home.disk.stops_s == []
     assert opening.saved.startswith("In 24 h of a dry run spinwise would have saved about 131 Wh")
     assert "at the cost of 6 stops and 5 waits" in opening.saved
-    assert opening.instruction.lines == ["sudo spinwise dry-run off"]
+    assert home.report().advice[0].lines == ["sudo spinwise dry-run off"]
     [editor] = rank(home.history()).culprits
     assert (editor.wakes, editor.dry_run_wakes) == (0, 5)
 
@@ -308,7 +308,8 @@ def test_deferring_a_job_saves_what_why_says(machines):
     assert remedy.lines == [
         "sudo systemctl edit sync.service",
         "[Service]",
-        "ExecCondition=-+spinwise when-awake --at-latest 6h serial-sda -- true",
+        "# serial-sda is the disk /dev/sda.",
+        "ExecCondition=-+spinwise when-awake --at-latest 6h --unless-by-hand serial-sda -- true",
         "TimeoutStartSec=infinity",
     ]
 

@@ -9,6 +9,7 @@ from datetime import UTC
 import pytest
 from made_up_logs import DESKTOP, history, in_a_row, never_stopped, period, read_back, write_log
 
+from spinwise.analysis.advice.agenda import agenda
 from spinwise.analysis.report import notes, tables, words
 from spinwise.analysis.report.findings import Findings
 from spinwise.analysis.report.phrases import Price
@@ -103,7 +104,7 @@ def test_when_ten_minutes_wins_the_cause_is_named_beside_its_waits(periods, sett
     disk, long = report(periods, settings=settings), sum(one.idle_s > 600 for one in periods)
     assert (disk.shortfall, disk.figures.ten_minutes.waits) == (cause, long)
     said = words.opening([disk], Price()).compared
-    assert re.search(f"Wh more, in {long} stops? and {long} waits?.* because {words.SHORTFALLS[cause]}", said)
+    assert re.search(f"Wh more, or [^,]*, in {long} stops? and {long} waits?.* because {words.SHORTFALLS[cause]}", said)
 
 
 def test_a_disks_line_names_the_program_behind_most_wakes_however_cheap():
@@ -123,7 +124,7 @@ def test_one_saving_is_one_figure(printed, tmp_path):
     said = printed("--html", tmp_path / "page.html", "--details", *write_log(tmp_path, history(periods)))
     page = re.sub("<svg.*?</svg>", "", (tmp_path / "page.html").read_text(), flags=re.DOTALL)
     assert re.findall(r"\b52\d\b", said) == ["523"] * 4
-    assert re.findall(r"\b52\d\b", page) == ["523"] * 3
+    assert re.findall(r"\b52\d\b", page) == ["523"] * 4
     assert re.findall(r"saved (?:about )?([\d.]+) Wh[.,]", page + said) == ["523"] * 2
 
 
@@ -191,7 +192,7 @@ def test_an_owner_who_never_stops_is_told_what_slowing_would_save(printed, tmp_p
     made = history(never_stopped([DAY_S / 4] * 8), settings=SERVER.but(policy="never", slow_after_s=None))
     dirs = write_log(tmp_path, made)
     a_year_kwh = 4 * ((DAY_S / 4 - 240) * 1.68 - 63) / HOUR_S * 365.25 / 1000
-    assert re.search(f"Slowing the disk.* about {a_year_kwh:.1f} kWh.*\n +slow_after_s = 240\n", printed(*dirs))
+    assert re.search(f"Slow the disk.* about {a_year_kwh:.1f} kWh.*\n.*\n +slow_after_s = 240\n", printed(*dirs))
     [disk] = json.loads(printed("--json", "--slow-after", 240, *dirs))["disks"]
     assert (disk["stops"], disk["saved_wh_a_year"][0]) == (0, pytest.approx(a_year_kwh * 1000))
 
@@ -199,15 +200,15 @@ def test_an_owner_who_never_stops_is_told_what_slowing_would_save(printed, tmp_p
 @pytest.mark.parametrize(
     ("quirks", "what"),
     [
-        ({"has_idle_c": True, "conditions_enabled": True}, ["Slowing the disk after 4 min"]),
-        ({}, ["Slowing the disk after 4 min, if it has a low-RPM state,"]),
+        ({"has_idle_c": True, "conditions_enabled": True}, ["Slow the disk after 4 min"]),
+        ({}, ["Slow the disk after 4 min, if it has a low-RPM state"]),
         ({"has_idle_c": False}, []),
         ({"has_idle_c": True, "conditions_enabled": False}, []),
     ],
 )
 def test_slowing_is_not_advised_for_a_disk_that_says_it_cannot(quirks, what):
     disk = report(never_stopped([DAY_S] * 2), settings=AUTO.but(policy="never"), **quirks)
-    assert [one.what for one in disk.advice if "slow_after_s = 240" in one.lines] == what
+    assert [one.what.partition(".")[0] for one in disk.advice if "slow_after_s = 240" in one.lines] == what
 
 
 @pytest.mark.parametrize("count", [1, 20])
@@ -216,7 +217,7 @@ def test_the_terminal_has_a_line_a_disk_in_80_columns_and_says_each_note_once(mo
     one = report(periods, settings=DESKTOP.but(size_known=False), label="/srv/dev-disk-by-uuid-0123456789abcdef/media")
     disks = [replace(one, device=f"/dev/sd{chr(97 + n)}") for n in range(count)]
     monkeypatch.setattr("spinwise.cli.terminal.PIPE_WIDTH", 80)
-    command.show_report(disks, Price())
+    command.show_report(disks, agenda([disk.evidence for disk in disks]), Price())
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) <= 21 + count
     assert max(map(len, lines)) <= 80

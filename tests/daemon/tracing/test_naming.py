@@ -216,7 +216,7 @@ def test_a_hostile_name_stays_text_in_the_terminal_and_the_page(scene, spinwise)
     scene.touch(EDITOR)
     made = Page()
     made.add(Findings.of_log(scene.machine.history(scene.disk)))
-    page = made.html()
+    page = made.html([])
     assert r"\x1b[2J&lt;img&gt;[b]" in page
     assert "&lt;script&gt;.service" in page
     scene.machine.stop()

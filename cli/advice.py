@@ -1,0 +1,106 @@
+"""What `why`, `report` and `doctor` share: the machine's facts for the one list of advice, and how it is printed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
+
+from rich.padding import Padding
+from rich.text import Text
+
+from spinwise.admin.containers import container_names
+from spinwise.admin.doctor import finding as doctors
+from spinwise.admin.doctor.survey import Standing, survey
+from spinwise.admin.listings.offer import offer_for
+from spinwise.admin.lookup import Board
+from spinwise.admin.systemctl import own_program
+from spinwise.admin.units import Units
+from spinwise.analysis.advice import words
+from spinwise.analysis.advice.advice import Advice, Finding
+from spinwise.analysis.advice.agenda import agenda
+from spinwise.analysis.advice.evidence import Evidence
+from spinwise.analysis.blame.machine import Listings, Machine
+from spinwise.cli.terminal import console, say, show_line
+from spinwise.daemon.config.file import load_config
+from spinwise.daemon.host.dirs import Dirs
+from spinwise.daemon.host.interface import DiskInfo
+from spinwise.daemon.host.linux.discovery import list_disks
+from spinwise.learner.errors import BadInput
+from spinwise.learner.text import printable
+
+
+def this_machine(dirs: Dirs) -> Machine:
+    units = Units()
+    return Machine(units.timed, units.waiting, container_names(Board(dirs)), own_program(), partial(_listings, dirs))
+
+
+def with_survey(disks: Sequence[Evidence], dirs: Dirs, only_these: bool) -> list[Advice]:
+    """The list for disks from the log. doctor's findings join it if any of those disks is in this machine."""
+    if not any(_is_here(disk.device, disk.ranking.identity) for disk in disks if disk.ranking and disk.present):
+        return agenda(disks)
+    try:
+        standings, findings, _ = survey(load_config(None), dirs)
+    except BadInput:  # doctor and status say what is wrong with the settings, and the log can be judged without them
+        return agenda(disks)
+    if only_these:
+        devices = {disk.device for disk in disks}
+        findings = [finding for finding in findings if not finding.devices or devices.intersection(finding.devices)]
+    return with_findings(disks, standings, findings)
+
+
+def with_findings(
+    disks: Sequence[Evidence], standings: Sequence[Standing], findings: Sequence[doctors.Finding]
+) -> list[Advice]:
+    labels: Mapping[str, str] = {each.disk.device: each.disk.label for each in standings if each.settings}
+    return agenda(disks, list(map(_as_data, findings)), labels)
+
+
+def show_entries(entries: Iterable[words.Entry]) -> None:
+    for number, entry in enumerate(entries):
+        if number:
+            say()
+        say(entry.heading, "bold red" if entry.serious else "bold")
+        show_indented(*entry.paragraphs)
+        show_lines(entry.lines)
+        show_indented(entry.costs)
+
+
+def show_indented(*paragraphs: str) -> None:
+    for text in filter(None, paragraphs):
+        console().print(Padding(Text(printable(text)), (0, 0, 0, 2), expand=False))
+
+
+def show_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        show_line(f"    {line}")
+
+
+def _as_data(finding: doctors.Finding) -> Finding:
+    return Finding(
+        check=finding.check,
+        devices=finding.devices,
+        what=finding.what,
+        fix=finding.fix,
+        lines=finding.lines,
+        seen=finding.seen,
+        costs="" if finding.terms.costs == doctors.NEEDED.costs else finding.terms.costs,
+        serious=finding.serious,
+        program=finding.program,
+        unit=finding.unit,
+        polls=finding.terms.saves == doctors.POLL.saves,
+        automatic=bool(finding.files),
+    )
+
+
+def _is_here(device: str, identity: str) -> bool:
+    """A log may have come from another machine. The service adds its socket to a serial number that is shared."""
+    return any(disk.device == device and identity.startswith(disk.identity) for disk in _disks_here())
+
+
+@cache
+def _disks_here() -> list[DiskInfo]:
+    return list_disks([])
+
+
+def _listings(dirs: Dirs, device: str, identity: str) -> Listings | None:
+    if not _is_here(device, identity) or (offer := offer_for(device, identity, dirs)) is None:
+        return None
+    return Listings(offer.kinds, offer.refusal, offer.already, offer.what, offer.costs, offer.lines, bool(offer.files))
