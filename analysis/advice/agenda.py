@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from spinwise.analysis.advice.advice import Advice, Finding
 from spinwise.analysis.advice.evidence import Evidence
+from spinwise.analysis.advice.settings import BUSY
 from spinwise.analysis.blame import words
 from spinwise.analysis.blame.actors import CRON_UNITS
 from spinwise.analysis.blame.culprit import Culprit
@@ -61,22 +62,28 @@ def ranked(
     each: list[Advice] = []
     for disk in disks:
         left = [culprit for culprit in disk.culprits if id(culprit) not in settled]
-        each += (replace(one, devices=(disk.device,)) for one in (*_of_remedies(left), *disk.own_advice))
+        is_explained = len(left) < len(disk.culprits)
+        own = [one for one in disk.own_advice if not (is_explained and one.concerns == BUSY)]
+        each += (replace(one, devices=(disk.device,)) for one in (*_of_remedies(left), *own))
     entries += (replace(one, serious=one.unit in problems) for one in _merged(each))
     known = {disk.device: disk.label for disk in disks if disk.present} | dict(labels or {})
     return [replace(one, where=_where(one.devices, known)) for one in sorted(entries, key=_place)]
 
 
-def _place(advice: Advice) -> tuple[bool, bool, float, bool]:
-    """Problems come first, and then what saves most. What no evidence speaks for comes last."""
+def _place(advice: Advice) -> tuple[bool, bool, bool, bool, float]:
+    """Problems come first, and what no evidence speaks for comes last. Within each kind, what saves most leads.
+
+    A setting comes after the causes, since it is priced with the visits that their fixes would end.
+    """
     saved_wh = advice.saved_wh[-1] if advice.saved_wh else 0.0
-    return not advice.serious, not advice.comes_first, -saved_wh, not advice.seen
+    return not advice.serious, not advice.comes_first, not advice.seen, advice.source == "setting", -saved_wh
 
 
 def _explains(finding: Finding, culprit: Culprit) -> bool:
     if row := EXPLAINS.get(finding.check):
         fits = culprit.kinds == ["write"] or not row.only_writes
-        return fits and culprit.recurs and bool(re.fullmatch(row.programs, culprit.through or culprit.program))
+        goes_on = culprit.recurs or culprit.constant
+        return fits and goes_on and bool(re.fullmatch(row.programs, culprit.through or culprit.program))
     if not finding.polls or "command" not in culprit.kinds:
         return False
     if finding.unit in culprit.units and finding.unit not in CRON_UNITS:
@@ -87,7 +94,7 @@ def _explains(finding: Finding, culprit: Culprit) -> bool:
 
 
 def _of_finding(finding: Finding, number: int, behind: list[Culprit]) -> Advice:
-    seen = finding.seen or (words.seen(behind[0]) if behind and behind[0].recurs else "")
+    seen = finding.seen or (words.seen(behind[0]) if behind and (behind[0].recurs or behind[0].constant) else "")
     offer = " `sudo spinwise doctor --fix` does that." if finding.automatic else ""
     advice = Advice(
         concerns=finding.check,

@@ -19,6 +19,7 @@ LEAST_WH_A_WAIT = 0.1  # nobody is advised to wait for less
 LEAST_DAYS_TO_RAISE = 2.0  # a budget's first day is paid from its full bucket
 REPLAYED_FROM_SHARE = LEAST_SHARE / 4  # a change with a smaller estimate is not replayed
 HOW_TO_SET = "Put this at the top of /etc/spinwise/spinwise.toml, and run `sudo spinwise reload`:"
+BUSY = "never idle"
 GO_LIVE = "sudo spinwise dry-run off"
 
 
@@ -60,7 +61,7 @@ def mend_the_stops(gain: Gain, disk: str) -> Advice:
 
 def find_its_user() -> Advice:
     what = "It is never idle for long enough to be worth a stop, so find what is using it."
-    return Advice("busy", "program", what, "This shows each program and its files, as they use a disk:", [WATCH])
+    return Advice(BUSY, "program", what, "This shows each program and its files, as they use a disk:", [WATCH])
 
 
 def _changes(settings: Settings, figures: Figures, can_slow: bool | None) -> Iterator[tuple[str, str, Changes]]:
@@ -88,7 +89,7 @@ def _higher_budget(settings: Settings, figures: Figures) -> int | None:
         return None
     # The bucket starts full, so a short log has not felt its budget, and may even average more than the raised one.
     has_felt_the_budget = figures.days >= LEAST_DAYS_TO_RAISE and figures.stops > budget
-    return raised if has_felt_the_budget and round(figures.stops_per_day, 1) < raised else None
+    return raised if has_felt_the_budget and figures.stops_per_day < (budget + raised) / 2 else None
 
 
 def _priced(concerns: str, what: str, gain: Gain, how: str, line: str) -> Advice:

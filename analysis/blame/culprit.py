@@ -23,6 +23,7 @@ class Culprit:
     kept_awake: int = 0  # the other bursts that it took part in
     polls: int = 0  # idle periods in which it sent the stopped disk commands that are not known to have woken it
     recurs: bool = False  # it has come often enough to be expected again
+    constant: bool = False  # it was hardly ever away
     every_s: float | None = None
     only_lists: bool = False  # nearly all its visits, or all its regular ones, read nothing but metadata
     gone_s: float | None = None  # the time watched since its last visit, if it came regularly and has clearly stopped

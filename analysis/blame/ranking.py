@@ -164,9 +164,9 @@ class Inquiry:
                         tallies[name][1][cause.kind] += count
             if count := int((these & self._ended_by_unknown).sum()):
                 _count(culprit_of(None), (), count, stopped, rehearsed)
-        for name, (units, kinds) in tallies.items():
-            culprits[name].units = [unit for unit, _ in units.most_common() if unit]
-            culprits[name].kinds = [kind for kind, _ in kinds.most_common()]
+        for each, (units, kinds) in tallies.items():
+            culprits[each].units = [unit for unit, _ in units.most_common() if unit]
+            culprits[each].kinds = [kind for kind, _ in kinds.most_common()]
         if None in culprits:
             culprits[None].kinds = self._kinds_of_the_unknown()
         times = {name: one.wakes + one.dry_run_wakes + one.kept_awake + one.polls for name, one in culprits.items()}
@@ -193,7 +193,7 @@ class Inquiry:
 
     def _describe(self, name: Name, culprit: Culprit, visits: Visits) -> None:
         """Says whether it comes again, and how often."""
-        culprit.every_s, culprit.recurs = visits.rounds[0], visits.recurs
+        culprit.every_s, culprit.recurs, culprit.constant = visits.rounds[0], visits.recurs, visits.constant
         if self._is_monitor(name, culprit):
             rhythms = find_rhythms(polls_s := self.demand.pollers[name])
             culprit.every_s = rhythms[0].period_s if rhythms else culprit.every_s

@@ -65,6 +65,8 @@ class Visits:
     @cached_property
     def constant(self) -> bool:
         """Whether it is hardly ever away for an hour."""
+        if not self.its.any():
+            return False
         watched_s = np.cumsum(self.trace.burst_s + self.trace.gap_s)
         came_s = watched_s[self.its]
         away_s = np.append(came_s, watched_s[-1]) - np.append(0.0, came_s + self.busy_s)

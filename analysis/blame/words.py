@@ -66,7 +66,13 @@ def about_listings(scanners: Sequence[Culprit]) -> str:
 
 def seen(culprit: Culprit) -> str:
     who = printable(culprit.name) if culprit.named else "something that it cannot name"
-    every = f" every {duration(culprit.every_s)}" if culprit.every_s else " again and again"
+    every = (
+        f" every {duration(culprit.every_s)}"
+        if culprit.every_s
+        else " again and again"
+        if culprit.recurs
+        else " all the time"
+    )
     return f"The service has seen {who} {DEEDS.get(next(iter(culprit.kinds), ''), 'use the disk')}{every}."
 
 
