@@ -14,11 +14,21 @@ import fields
 from spinwise.admin.dry_run import CHOICE
 from spinwise.admin.metrics import OF_EACH_DISK, OF_THE_SERVICE, Series
 from spinwise.cli.commands import GROUPS, spinwise
-from spinwise.daemon.config.file import Config, DiskSection, EventsSection, GroupSection, Section, Tuning
+from spinwise.daemon.config.file import (
+    Config,
+    DiskSection,
+    EventsSection,
+    GroupSection,
+    Section,
+    Tuning,
+    drop_in_folder,
+)
 from spinwise.daemon.host.dirs import DEFAULT_CONFIG, DEFAULT_DIRS, GROUP, HOOKS, MQTT_LOGIN
 
 FILES = {
     str(DEFAULT_CONFIG): "The configuration, which is optional.",
+    str(drop_in_folder(DEFAULT_CONFIG)): "More settings, in files whose names end in .toml. `doctor --fix` writes its "
+    "own here. The configuration beats them, and a later name beats an earlier one.",
     str(DEFAULT_CONFIG.with_name(HOOKS)): "Programs that are run as root for each event. Only root may be able to "
     "change them. After adding one, run `sudo spinwise reload`.",
     str(DEFAULT_CONFIG.with_name(MQTT_LOGIN)): "The MQTT broker's user name and password, on two lines. Mode 600.",

@@ -1,7 +1,7 @@
 """keep_listings in a guest with little memory, judged by the disks' own records.
 
 SCANS=8 has the pool scanned that often in each phase, and adds a phase with `find` in a loop.
-TRIES=100 takes each kind of volume down that often, and adds a shutdown.
+TRIES=100 takes a volume down that often, and adds a shutdown.
 """
 
 import json
@@ -156,42 +156,46 @@ def test_the_locks_follow_new_files_a_resize_a_remount_and_a_restart_and_end_wit
     guest.wait_until(f"! systemctl is-active {UNIT} && ! pgrep spinwise-lists")
 
 
-TAKE_DOWN = f"""
-part={FIRST.path}-part
-up() {{
-    cryptsetup open --key-file /run/key ${{part}}1 vault; vgchange -qqay pool; mdadm -q --assemble /dev/md0 ${{part}}3
-    mount /dev/mapper/vault /mnt/luks; mount /dev/pool/data /mnt/lvm; mount /dev/md0 /mnt/md
+# The unmount comes as soon as the keeper has mapped the device, so that it often falls in the middle of a walk.
+# The load runs only then, since it would slow the rest of the test down to no purpose.
+TAKE_DOWN = """
+node=$(realpath {device}); mount $node /mnt/volume; : > /mnt/volume/$RANDOM
+keeper=$(pgrep -o spinwise-lists); load=$(< /sys/fs/cgroup/system.slice/load.service/cgroup.procs)
+is_mapped() {{
+    for pid in $(< /proc/$keeper/task/$keeper/children); do grep -qs " $node$" /proc/$pid/maps && return; done; false
 }}
-is_open() {{ grep -qs " $(realpath $1)$" $(pgrep spinwise-lists | sed 's|.*|/proc/&/maps|'); }}
-down() {{
-    until is_open $1; do {read_command(FIRST.path)}; sleep 0.2; done
-    umount $1; ${{@:2}}
-}}
-up; touch /mnt/{{luks,lvm,md}}/$RANDOM
-down /dev/mapper/vault cryptsetup close vault
-down /dev/pool/data vgchange -qqan pool
-down /dev/md0 mdadm -q --stop /dev/md0
+until is_mapped; do sleep 0.1; done
+kill -CONT $load; umount /mnt/volume; {close}; kill -STOP $load
 """
+PART = f"{FIRST.path}-part"
+VOLUMES = (  # how each is opened, its device, and how it is closed
+    (f"cryptsetup open --key-file /run/key {PART}1 vault", "/dev/mapper/vault", "cryptsetup close vault"),
+    ("vgchange -qqay pool", "/dev/pool/data", "vgchange -qqan pool"),
+    (f"mdadm -q --assemble /dev/md0 {PART}3", "/dev/md0", "mdadm -q --stop /dev/md0"),
+)
 
 
 def test_a_volume_can_be_closed_straight_after_its_unmounting_under_load(guest, service, undo):
-    part = f"{FIRST.path}-part"
     guest.run(f"""printf ',100M\n,100M\n,100M\n' | sfdisk -q {FIRST.path}; udevadm settle
-        {LUKS_FORMAT} {part}1; cryptsetup open --key-file /run/key {part}1 vault
-        vgcreate -qy pool {part}2; lvcreate -qy -n data -L 80M pool
-        mdadm --create /dev/md0 --run --force --level 1 --raid-devices 1 --bitmap none {part}3
-        for pair in /dev/mapper/vault=luks /dev/pool/data=lvm /dev/md0=md; do
-            {MKFS} ${{pair%=*}}; mount --mkdir ${{pair%=*}} /mnt/${{pair#*=}}
-            python3 /run/fill.py /mnt/${{pair#*=}} 100; umount ${{pair%=*}}
-        done
-        udevadm settle; cryptsetup close vault; vgchange -qan pool; mdadm --stop /dev/md0""")
-    undo(f"wipefs -aq {part}? && wipefs -aq {FIRST.path}; udevadm settle")
-    service.start(table(FIRST, policy="never", keep_listings=True))
-    guest.run(f"systemd-run --unit load sh -c 'while :; do dd if={FIRST.path} of=/dev/null iflag=direct bs=64k; done'")
-    undo("systemctl stop load")
-    for _ in range(TRIES):
-        guest.run(TAKE_DOWN)
-        print("taken down at", time.strftime("%T"))
+        {LUKS_FORMAT} {PART}1; {VOLUMES[0][0]}; vgcreate -qy pool {PART}2; lvcreate -qy -n data -L 80M pool
+        mdadm --create /dev/md0 --run --force --level 1 --raid-devices 1 --bitmap none {PART}3""")
+    undo(f"wipefs -aq {PART}? && wipefs -aq {FIRST.path}; udevadm settle")
+    for _, device, close in VOLUMES:
+        guest.run(f"""{MKFS} {device}; mount --mkdir {device} /mnt/volume; python3 /run/fill.py /mnt/volume 100
+            umount /mnt/volume; udevadm settle; {close}""")
+    # The service opens none of these volumes, and would take most of the guest's time in following them.
+    wanted = {"limit_mb": None, "disks": {guest.name_of(FIRST): {"keep": True, "spins_until_s": 1e9}}}
+    guest.write("/run/spinwise/listings/wanted.json", json.dumps(wanted))
+    guest.run(f"systemctl start {UNIT}")
+    undo(f"rm -r /run/spinwise/listings; systemctl stop {UNIT}")
+    guest.wait_until(f"test -e {STATUS}")
+    guest.run(f"""systemd-run --unit load python3 -c 'while disk := open("{FIRST.path}", "rb"):
+        while disk.read(1 << 16): pass'""")
+    undo("systemctl kill -s KILL load; systemctl reset-failed")
+    for number in range(TRIES):
+        opening, device, close = VOLUMES[number % len(VOLUMES)]
+        guest.run(opening + TAKE_DOWN.format(device=device, close=close))
+        print(f"try {number + 1}: {close}")
     assert guest.run("dmsetup ls; grep md0 /proc/mdstat || true") == "No devices found"
 
 

@@ -185,3 +185,8 @@ def test_a_stream_of_events_wakes_the_service_only_a_few_times_a_second(instance
     monkeypatch.setattr("time.monotonic", lambda: 101.0)
     tracer.read()
     assert len(armed) == 2 * PROMPT_READS_A_SECOND
+
+
+def test_the_reads_of_the_keeper_of_listings_are_the_services_own(parsed):
+    (seen,) = parsed(record(b"spinwise-lists", b"block_bio_queue: 8,16 RA 2048 + 8 [spinwise-lists]"))
+    assert seen.who == OURSELVES
