@@ -11,7 +11,7 @@ from typing import Any
 
 from spinwise.daemon.config.file import Config
 from spinwise.daemon.core import events as e
-from spinwise.daemon.core.disk import LOOK_S
+from spinwise.daemon.core.activity import LOOK_S
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.host.interface import Host, Job, Order, Signal
 from spinwise.daemon.host.linux.listings import wanted_file
@@ -102,7 +102,7 @@ class Service:
             look_s = LOOK_S
         else:
             look_s = min(max(quiet_s * REST_PART, REST_LOOK_S[0]), REST_LOOK_S[1])
-        gather = look_s > LOOK_S and self._started_s == now_s and not any(m.state.stopping.attempt for m in groups)
+        gather = look_s > LOOK_S and self._started_s == now_s and not any(m.state.stopping.at_work for m in groups)
         self._handle(host.wait(look_s, min(deadlines_s) - self._store.offset_s, GATHER_S * gather))
 
     def close(self) -> None:

@@ -11,11 +11,11 @@ from spinwise.daemon.config import selection
 from spinwise.daemon.config.file import Config
 from spinwise.daemon.config.selection import Plan
 from spinwise.daemon.core import events as e
+from spinwise.daemon.core import questions
 from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.disk_log import Recalled
 from spinwise.daemon.core.group_state import GroupState
-from spinwise.daemon.core.power import State
-from spinwise.daemon.core.power_probe import PowerProbe
+from spinwise.daemon.core.member import Member
 from spinwise.daemon.core.step import step
 from spinwise.daemon.docks import Docks
 from spinwise.daemon.host.counters import Sample
@@ -43,12 +43,12 @@ Plans = dict[str, tuple[DiskInfo, Plan]]  # by device
 class Opened(NamedTuple):
     """A disk that is, or may become, a member of a group."""
 
-    power_probe: PowerProbe
+    member: Member
     sampler: Sampler
 
     @property
     def disk(self) -> Disk:
-        return self.power_probe.disk
+        return self.member.disk
 
 
 class Managed:
@@ -98,13 +98,12 @@ class Managed:
     @property
     def resting(self) -> bool:
         """True if I/O might wake one of the group's disks, or bring one back to full speed."""
-        stopping = self.state.stopping.attempt is not None
-        return stopping or any(disk.state not in (State.SPINNING, State.SPINNING_UP) for disk in self.group.disks)
+        return self.state.resting
 
     @property
     def spun_s(self) -> float:
         """The last time by which every member is known to have been spinning."""
-        return min(disk.spun_s for disk in self.group.disks)
+        return min(questions.last_spinning_s(disk) or -math.inf for disk in self.group.disks)
 
     def _withhold(self, effects: list[e.Effect], last: bool) -> list[e.Effect]:
         """Returns the effects to carry out now. What was withheld under a wrong guess is never carried out."""
@@ -172,7 +171,7 @@ class Roster:
         plans: Plans = {}
         for disk in chosen:
             try:
-                quirks = self._open(disk).disk.spindle.quirks
+                quirks = self._open(disk).disk.quirks
                 reasons[disk] = self._why_left_alone(disk, quirks, config)
                 if reasons[disk] is None:
                     plans[disk.device] = disk, selection.plan_for(disk, quirks, config, power, self._flags)
@@ -207,9 +206,9 @@ class Roster:
         if self._docks.stored() != self._store.get("docks"):
             return True
         for disk in managed.group.disks:
-            if self.was_mistaken(disk.info) or self._why_left_alone(disk.info, disk.spindle.quirks, config):
+            if self.was_mistaken(disk.info) or self._why_left_alone(disk.info, disk.quirks, config):
                 return True
-            if selection.plan_for(disk.info, disk.spindle.quirks, config, power, self._flags) != disk.plan:
+            if selection.plan_for(disk.info, disk.quirks, config, power, self._flags) != disk.plan:
                 return True
         return False
 
@@ -292,7 +291,7 @@ class Roster:
         """What is known of a USB disk, attached or not. None if the log has no such disk."""
         for opened in self._opened.values():
             if opened.disk.info.identity == identity and not self.is_guessed(opened.disk.info):
-                return opened.disk.spindle.quirks
+                return opened.disk.quirks
         if (row := self._store.recall(disk_id(identity)).disk) is None:
             return None
         with suppress(*GARBLED):
@@ -318,7 +317,7 @@ class Roster:
         if self.is_guessed(info) and not self._docks.has_been_read(self._found[info.attachment]):
             recalled.stored.update(NO_OWN_CYCLES)
         disk = Disk(info, recalled, sampler.sample(), whole=not store.generation)
-        self._opened[_key(info)], self._controllers[disk] = Opened(PowerProbe(disk), sampler), recalled.controller
+        self._opened[_key(info)], self._controllers[disk] = Opened(Member(disk), sampler), recalled.controller
         store.note_cap(disk.log.disk, recalled.of.seen_s, self._read_clock().s if recalled.damage else None)
         return self._opened[_key(info)]
 
@@ -343,7 +342,7 @@ class Roster:
 
     def _form(self, members: list[Opened], plans: Plans, around: e.Surroundings) -> None:
         controllers = [self._controllers.pop(member.disk) for member in members]
-        state = GroupState([member.power_probe for member in members], controllers, around.dry_run, self._read_clock())
+        state = GroupState([each.member for each in members], controllers, around.dry_run, self._read_clock())
         managed = Managed(state, {member.disk.info.device: member.sampler for member in members}, self)
         self.groups.append(managed)
         booted, caps = self._store.tell_once(managed.keys, "boot", None), self._store.take_caps(managed.keys)

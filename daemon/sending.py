@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any
 
 from spinwise.daemon.core import events as e
-from spinwise.daemon.core.power import State
+from spinwise.daemon.core import questions
+from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.host.interface import Host, Job, Port
-from spinwise.daemon.protocols.exchanges import Change, Read
-from spinwise.daemon.protocols.kinds import Kernel
+from spinwise.daemon.protocols.exchanges import Change, Exchange, Read, TrialWake
+from spinwise.daemon.protocols.kinds import Kernel, Message
 from spinwise.daemon.protocols.messages import Command, ProgramResult, Response
 from spinwise.daemon.roster import Managed, Roster
 from spinwise.daemon.saving.location import LogLocation
@@ -21,25 +22,19 @@ class Sender:
         self._host, self._roster = host, roster
 
     def check(self, managed: Managed, journal: LogLocation) -> dict[str, e.Conditions]:
-        conditions = {}
-        for disk in managed.group.disks:
-            port = managed.samplers[disk.info.device].port
-            # The kernel logs such a stop, which would wake the disk again if the journal is on it.
-            can_suspend = not disk.kind.probe.on_trust and managed not in journal.managed and port.can_suspend()
-            at_work = port.array_at_work()
-            conditions[disk.info.device] = e.Conditions(port.still_there(), at_work, can_suspend, journal.resting)
-        return conditions
+        ports = {disk: managed.samplers[disk.info.device].port for disk in managed.group.disks}
+        return {disk.info.device: _conditions_of(disk, port, managed, journal) for disk, port in ports.items()}
 
     def work_for(self, managed: Managed, effect: e.Send | e.Wake | e.Sync) -> Callable[[], object]:
         if isinstance(effect, e.Sync):
             disks = [disk for each in self._roster.groups for disk in each.group.disks]
-            spinning = {disk.info.device for disk in disks if disk.state is State.SPINNING}
+            spinning = {disk.info.device for disk in disks if questions.is_ready(disk)}
             return partial(self._host.flush, effect.devices, spinning)
         port, checked = managed.samplers[effect.device].port, managed.state.members[effect.device].disk.sample
         return port.wake if isinstance(effect, e.Wake) else partial(self._exchange, port, effect, checked)
 
     def result_of(self, managed: Managed, effect: e.Send | e.Wake | e.Sync, job: Job) -> tuple[Managed, e.Event] | None:
-        """With the group that is to be told, since a disk may have joined another meanwhile."""
+        """The event for the end of a job, with the group to tell, since the disk may have joined another meanwhile."""
         if job.error and not isinstance(job.error, OSError):
             raise job.error
         if isinstance(effect, e.Sync):
@@ -49,43 +44,75 @@ class Sender:
             return None
         try:
             sample = sampler.sample()
-        except OSError:  # the disk has gone
+        except OSError:  # The disk has gone.
             return None
         if isinstance(effect, e.Wake):
             return owner, e.Woken(effect.device, sample, str(job.error) if job.error else None)
         return owner, e.Answered(effect.device, job.value[0], sample, job.value[1])
 
     def _exchange(self, port: Port, effect: e.Send, checked: Sample) -> tuple[Any, Commands | None]:
-        """Its result, and the commands that it took if they are known."""
-        with suppress(OSError):  # on a busy machine the last check may be some time ago
+        """Returns the exchange's result, and the commands that it took if they are known."""
+        with suppress(OSError):  # On a busy machine, the last check may be some time ago.
             if isinstance(effect.exchange, Change) and _used_since(port, checked):
                 return None, Commands()
         steps = effect.exchange.run()
         response: ProgramResult | Response | None = None
-        ours: Commands | None = Commands()
+        # In a trial the kernel may send a start command too, so its commands cannot be counted.
+        ours = None if isinstance(effect.exchange, TrialWake) else Commands()
         try:
             while True:
                 message = steps.send(response)
-                response = (
-                    Response(None) if isinstance(message, Command | Kernel) else ProgramResult(None, "was not run")
-                )
+                response = _no_response(message)
                 with suppress(OSError):
-                    # No command may go to a disk that has taken the name, nor resume one that the kernel suspended.
-                    if not port.still_there() or port.read_sysfs().suspended:
-                        continue
-                    # Another program's command may have been a stop, which the rest of a reading would undo.
-                    foreign = ours is not None and port.commands().since(checked.commands).sent > ours.sent
-                    if isinstance(effect.exchange, Read) and foreign and not _used_since(port, checked):
-                        continue
-                    if isinstance(message, Command):
-                        response = port.send(message)
-                        ours = ours and ours.plus(Commands(1, 1, errors=response.status != 0))
-                    elif isinstance(message, Kernel):
-                        response, ours = Response(0 if port.suspend() else None), None
-                    else:
-                        response, ours = self._host.run([*message, effect.device]), None
+                    if _may_go_on(effect.exchange, port, checked, ours):
+                        response = self._send(message, port, effect.device)
+                        ours = _counted(ours, message, response)
         except StopIteration as end:
             return end.value, ours
+
+    def _send(self, message: Message, port: Port, device: str) -> ProgramResult | Response:
+        if isinstance(message, Command):
+            return port.send(message)
+        if isinstance(message, Kernel):
+            return Response(0 if port.suspend() else None)
+        return self._host.run([*message, device])
+
+
+def _conditions_of(disk: Disk, port: Port, managed: Managed, journal: LogLocation) -> e.Conditions:
+    is_real = not disk.kind.probe.on_trust
+    # The kernel logs each stop by runtime PM, which would wake the disk again if the journal is on it.
+    can_suspend = is_real and managed not in journal.managed and port.can_suspend()
+    return e.Conditions(
+        there=port.still_there(),
+        array_at_work=port.array_at_work(),
+        missing_members=port.missing_members() if is_real else 0,
+        mounted=is_real and port.is_mounted(),
+        can_suspend=can_suspend,
+        journal_sleeps=journal.resting,
+    )
+
+
+def _may_go_on(exchange: Exchange, port: Port, checked: Sample, ours: Commands | None) -> bool:
+    """Asked before each message, since the disk can change between two."""
+    if not port.still_there():  # Another disk may have taken its name.
+        return False
+    if port.read_sysfs().suspended and not isinstance(exchange, TrialWake):  # Any command would resume the disk.
+        return False
+    if isinstance(exchange, Read) and ours is not None and port.commands().since(checked.commands).sent > ours.sent:
+        # Unless the other commands are requests, one may have been a stop, which the rest of the reading would undo.
+        return _used_since(port, checked)
+    return True
+
+
+def _no_response(message: Message) -> ProgramResult | Response:
+    return Response(None) if isinstance(message, Command | Kernel) else ProgramResult(None, "was not run")
+
+
+def _counted(ours: Commands | None, message: Message, response: ProgramResult | Response) -> Commands | None:
+    """Nothing shows how many commands a program or the kernel has sent."""
+    if ours is None or not isinstance(message, Command):
+        return None
+    return ours.plus(Commands(sent=1, done=1, errors=0 if response.status == 0 else 1))
 
 
 def _used_since(port: Port, before: Sample) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Veto(NamedTuple):
     """A reason against a stop."""
 
-    why: str
-    retry_in_s: float
-    problem: bool = False  # `status` shows it
-    whole: bool = True  # it holds for the rest of the disk's array too
+    why: str  # a clause about the disk, such as "it is in use"
+    retry_in_s: float  # when to look whether the reason has passed
+    problem: bool = False  # `status` shows the reason as the disk's problem, which raises an alert.
+    whole: bool = True  # The reason holds for the rest of the disk's array too.

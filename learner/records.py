@@ -30,6 +30,7 @@ class Ending(StrEnum):
     UNPLUG = "unplug"
     EXIT = "exit"  # the service ended, or stopped managing the disk in this way
     SAVE = "save"  # the service wrote its log to this disk
+    TRIAL = "trial"  # the stop was a trial, after which the service woke the disk at once
 
     @property
     def finishes(self) -> bool:

@@ -54,6 +54,17 @@ def machine():
         made.kill()
 
 
+@pytest.fixture
+def tried(monkeypatch):
+    """Every disk's log says that its SCSI stops have passed their trials, which would otherwise cost it a wake."""
+    from spinwise.daemon.core import disk
+
+    def quirks_of(stored, bus, original=disk.quirks_of):
+        return original(stored, bus)._replace(passed_trials={"standby": 99, "runtime-pm": 99})
+
+    monkeypatch.setattr(disk, "quirks_of", quirks_of)
+
+
 @pytest.fixture(params=["untraced", "traced"])
 def either(request, machine):
     """The machine without tracing, and with it."""

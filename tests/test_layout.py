@@ -68,6 +68,15 @@ def test_each_field_of_the_service_is_written_only_in_the_file_that_declares_it(
     assert strays == []
 
 
+def test_only_the_table_and_the_questions_beside_it_know_the_power_states():
+    state = ["spinwise", "daemon", "core", "power", "State"]
+    paths = [str(path.relative_to(ROOT)) for path in (ROOT / "daemon").rglob("*.py")]
+    assert {path for path in paths if state in imports_of(path)} == {
+        "daemon/core/evidence.py",
+        "daemon/core/questions.py",
+    }
+
+
 def test_the_learner_has_no_clock_file_process_or_logger():
     assert not {parts[0] for parts in imports_of("learner")} & IMPURE
 

@@ -3,22 +3,23 @@
 A sleep can span several periods, as when a monitor wakes another member of its array. Each row gets its own part.
 """
 
-import math
 from typing import Any, NamedTuple
 
+from spinwise.daemon.core import power
 from spinwise.daemon.core.disk_log import DiskLog
 from spinwise.daemon.core.events import Now
-from spinwise.daemon.core.power import Sleep, Spindle, State
+from spinwise.daemon.core.power import Sleep, Spindle
 from spinwise.daemon.log.tally import Tally
 from spinwise.learner.energy import saved_j
 from spinwise.learner.records import Ending, Outcome
 from spinwise.learner.settings import DAY_S, Settings
 
-MOST_CREDITS, MOST_STORED = 500, 20
+MOST_CREDITS = 500  # So many periods' credits can still be revised.
+MOST_STORED = 20  # So many of them survive a restart.
 
 
 class Credit(NamedTuple):
-    """A period's part in a sleep, while later evidence may change it. It is stored in this order."""
+    """A period's part in a sleep, while later evidence may change it. The fields are stored in this order."""
 
     seq: int
     from_s: float
@@ -28,13 +29,12 @@ class Credit(NamedTuple):
     saved_s: float = 0.0
     asleep_s: float = 0.0
     slow_s: float = 0.0
-    sleep_s: float = -math.inf  # when its sleep began
+    sleep_s: float | None = None  # when the sleep began, which tells one sleep from another
     outcome: str = Outcome.STOPPED
 
     def by(self, sleep: Sleep) -> "Credit":
-        """A sleep that no stop of ours began is counted, and saves nothing that is ours to claim."""
-        shown = sleep.outcome in (Outcome.STOPPED, Outcome.SPUN)
-        asleep_s = max(min(self.end_s, sleep.until_s) - self.from_s, 0.0) if shown else 0.0
+        """The credit by what is now known. A sleep that the service did not begin is time asleep, but no saving."""
+        asleep_s = sleep.credited_s(self.from_s, self.end_s)
         saved_s = asleep_s - self.break_even_s if sleep.outcome is Outcome.STOPPED else 0.0
         outcome = sleep.outcome if self.break_even_s else self.outcome
         return self._replace(asleep_s=asleep_s, saved_s=saved_s, outcome=outcome)
@@ -45,16 +45,17 @@ class Credit(NamedTuple):
     def joules(self, settings: Settings) -> list[float]:
         if not (self.saved_s or self.slow_s):
             return [0.0, 0.0]
-        stopped = bool(self.saved_s and self.break_even_s)
-        return list(saved_j(settings, self.asleep_s * bool(self.saved_s), self.slow_s, stopped))
+        if not self.saved_s:
+            return list(saved_j(settings, 0.0, self.slow_s, False))
+        return list(saved_j(settings, self.asleep_s, self.slow_s, self.break_even_s > 0))
 
 
 class Accounts:
     def __init__(self, log: DiskLog, tally: Tally, unproven: list[list[Any]]) -> None:
         self._log, self.tally = log, tally
         self._credits = [Credit(*stored) for stored in unproven]
-        self.second_name = False  # of a spindle whose stops and savings are counted under its first
-        # The spindle's count when the open period began. It starts from zero in each service.
+        self.second_name = False  # The disk has another name too, under which its stops and savings count.
+        # This is `Spindle.slow_s` at the start of the open period. That count starts from zero in each run.
         self._slow_s = -log.open.slow_s if log.open else 0.0
 
     def count_as(self, second_name: bool) -> None:
@@ -62,7 +63,7 @@ class Accounts:
 
     @property
     def unproven(self) -> list[Credit]:
-        """What rests on the disk's word alone."""
+        """The savings that rest on the disk's word alone."""
         return [credit for credit in self._credits if credit.saved_s][-MOST_STORED:]
 
     def so_far(self, spindle: Spindle, at_s: float, settings: Settings) -> Credit:
@@ -72,13 +73,17 @@ class Accounts:
             return Credit(0, at_s, at_s, 0.0, (0.0, 0.0), outcome=Outcome.SKIPPED if period.stop_s else Outcome.SPUN)
         if period is None or not (slow_s or sleep.lasts_past(period.start_s)):
             return Credit(0, at_s, at_s, 0.0, (0.0, 0.0), outcome=period.outcome if period else Outcome.SPUN)
-        break_even_s = settings.break_even_s * (sleep.from_s >= period.start_s and sleep.outcome is not Outcome.SPUN)
-        from_s, watts = max(sleep.from_s, period.start_s), saved_j(settings, 1.0, 0.0, False)
+        from_s, break_even_s = period.start_s, 0.0
+        if sleep.from_s is not None and sleep.from_s > period.start_s:  # The sleep began in this period.
+            from_s = sleep.from_s
+            if sleep.outcome is not Outcome.SPUN:
+                break_even_s = settings.break_even_s
+        watts = saved_j(settings, 1.0, 0.0, False)
         credit = Credit(self._log.period_seq, from_s, at_s, break_even_s, watts, 0.0, 0.0, slow_s, sleep.from_s)
         return credit._replace(outcome=period.outcome).by(sleep)
 
     def write(self, spindle: Spindle, at_s: float, settings: Settings) -> None:
-        """What counts if nothing more is ever known."""
+        """Writes the open period as it will stand if nothing more is ever known."""
         credit = self.so_far(spindle, at_s, settings)
         self._log.revise(end_s=at_s, **_row(credit))
         self.tally.note_open(credit.joules(settings))
@@ -95,7 +100,7 @@ class Accounts:
             self._credits = [*self._credits, credit][-MOST_CREDITS:]
 
     def abandon(self, now: Now) -> None:
-        """For the period that the last service left open. Its day is by the wall clock, since the log's stood still."""
+        """Counts the period that the last run left open. Its day is by the wall clock, as the log's stood still."""
         if period := self._log.open:
             since_midnight_s = period.wall_s + period.end_s - period.start_s - (now.wall_s - now.local_s % DAY_S)
             times_s = (period.asleep_s, period.end_s - period.burst_from_s)
@@ -105,24 +110,27 @@ class Accounts:
             self._slow_s = 0.0
 
     def follow(self, before: Spindle, after: Spindle, now: Now) -> None:
-        """After each piece of evidence."""
-        sleep, same = after.sleep, before.sleep.from_s == after.sleep.from_s
-        if not self.second_name and (stops := _counts_as_stop(after) - (same and _counts_as_stop(before))):
-            self.tally.count_stops(stops, now.local_s)
-        if (after.state is State.SLOW) != (before.state is State.SLOW):
-            self.tally.count_speed(after.state is State.SLOW, after.state is State.SPINNING)
-        if after.quirks.pretends and after.quirks.failures > before.quirks.failures:  # its word is false
-            self._settle(
-                [c for c in self.unproven if c.sleep_s != sleep.from_s], Sleep(outcome=Outcome.UNCONFIRMED), now
-            )
-        if not same:
+        """Brings the totals and the finished periods up to date with a piece of evidence."""
+        sleep, is_same_sleep = after.sleep, before.sleep.from_s == after.sleep.from_s
+        was_counted = is_same_sleep and before.stop_counts
+        if after.stop_counts != was_counted and not self.second_name:
+            self.tally.count_stops(1 if after.stop_counts else -1, now.local_s)
+        if power.has_slowed(before, after) or power.has_sped_up(before, after):
+            self.tally.count_speed(power.has_slowed(before, after), power.has_sped_up(before, after))
+        if after.quirks.pretends and after.quirks.failures > before.quirks.failures:
+            # The disk's word has proved false, so the earlier sleeps that rested on it lose their credit.
+            earlier = [credit for credit in self.unproven if credit.sleep_s != sleep.from_s]
+            self._settle(earlier, Sleep(outcome=Outcome.UNCONFIRMED), now)
+        if not is_same_sleep:
             self._credits = [] if before.sleep.proven else self.unproven
         elif sleep != before.sleep:
-            self._settle([c for c in self._credits if c.sleep_s == sleep.from_s], sleep, now, before.sleep.spin_up_s)
+            parts = [credit for credit in self._credits if credit.sleep_s == sleep.from_s]
+            self._settle(parts, sleep, now, before.sleep.spin_up_s)
 
     def reprice(self, spindle: Spindle, now: Now, before: Settings, after: Settings) -> None:
         """What a sleep has saved so far keeps the watts of its time."""
-        old, new = (self.so_far(as_if_confirmed(spindle, now.s), now.s, s).joules(s) for s in (before, after))
+        spindle = power.as_if_confirmed(spindle, now.s)
+        old, new = (self.so_far(spindle, now.s, settings).joules(settings) for settings in (before, after))
         self.tally.add(now.local_s, [a - b for a, b in zip(old, new, strict=True)])
 
     def _settle(self, credits: list[Credit], sleep: Sleep, now: Now, spin_up_s: float | None = None) -> None:
@@ -135,20 +143,9 @@ class Accounts:
                 self._credits[self._credits.index(old)] = new
 
 
-def as_if_confirmed(spindle: Spindle, now_s: float) -> Spindle:
-    """For `status`, which shows a state as lasting until there is evidence that it has ended."""
-    if spindle.state is State.SLOW:
-        return spindle._replace(slow_s=spindle.slow_s + now_s - spindle.turned_s)
-    asleep = spindle.state is State.ASLEEP and spindle.sleep.confirmations
-    return spindle._replace(sleep=spindle.sleep._replace(until_s=now_s)) if asleep else spindle
-
-
 def today_s(from_s: float, to_s: float, now: Now) -> float:
+    """The part of this time that lies after local midnight."""
     return max(to_s - max(from_s, now.s - now.local_s % DAY_S), 0.0)
-
-
-def _counts_as_stop(spindle: Spindle) -> bool:
-    return spindle.sleep.stopped and spindle.state is not State.STOP_SENT
 
 
 def _row(credit: Credit) -> dict[str, Any]:

@@ -1,76 +1,123 @@
-"""What a change in a disk's counters means: a request, another program's commands, or a wake that went wrong."""
+"""Turns a change in a disk's counters into evidence: a request, or other programs' commands."""
 
 from typing import NamedTuple
 
-from spinwise.daemon.host.counters import Sample, Stat
-from spinwise.daemon.protocols.commands import Action
-from spinwise.daemon.tracing.tracer import Who
+from spinwise.daemon.core import questions
+from spinwise.daemon.core.disk import Disk, Sent, without_requests_in_flight
+from spinwise.daemon.core.events import Now
+from spinwise.daemon.core.foreign import ForeignCommands, unended
+from spinwise.daemon.core.power import Evidence
+from spinwise.daemon.core.self_test import SelfTestWatch, has_other_commands
+from spinwise.daemon.core.wake_check import WakeCheck
+from spinwise.daemon.host.counters import Commands, Sample, Stat
+from spinwise.daemon.protocols.kinds import RUNTIME_PM
 
-LULL_S = 0.6  # between the commands of one program
-LONGEST_RUN_S = 60.0
-# libata counts every rejected ATA command as a timeout. A real one makes its request wait for 30 s.
-SHORTEST_TIMEOUT_S = 25.0
-
-
-class ForeignCommands(NamedTuple):
-    """Commands that are not ours, until there is a lull in them."""
-
-    since_s: float  # the last moment before them
-    first_s: float
-    last_s: float
-    pending: int = 0
-    pending_s: float = 0.0  # since when
-    waited_s: float = 0.0  # the longest that one has taken
-    resumed: bool = False  # the kernel had suspended the disk, and started it for them
-    for_request: bool = False  # the kernel starts it for one that was traced, and that the counters are yet to show
-    actions: frozenset[Action] = frozenset()  # as far as they are traced
-    waker: Who | None = None  # who sent the first that may wake a disk
-
-    def heard(self, before: Sample, after: Sample, now_s: float) -> "ForeignCommands":
-        commands = after.commands.since(before.commands)
-        # On Linux 6.1 a command that libata rejects is counted as timed out, and never as done.
-        pending = max(self.pending + commands.sent - commands.done - commands.timeouts, after.resuming)
-        return self._replace(
-            last_s=now_s if pending or any(commands) else self.last_s,
-            pending=pending,
-            pending_s=self.pending_s if self.pending and not commands.done else now_s,
-            waited_s=max(self.waited_s, now_s - self.pending_s) if self.pending else self.waited_s,
-            resumed=self.resumed or (before.suspended and not after.suspended),
-        )
-
-    def is_over(self, now_s: float) -> bool:
-        return now_s >= self.first_s + LONGEST_RUN_S or (now_s >= self.last_s + LULL_S and not self.for_request)
+LOOK_S = 1.05  # Looks are a little over a second apart, so that one look with no request shows an idle period.
+SOON_S = 0.3  # The next look comes this soon while commands run, or a traced request is on its way to the counters.
+PROMPT_S = 2.0  # Two looks that are closer together than this date a request well enough.
+WRITE_BACK_SECTORS = 256  # Writing back reads up to this much too, which is not a use of the disk.
 
 
-def is_request(before: Sample, after: Sample, change: Stat, flush_counts: bool, own: bool) -> bool:
-    """Whether a change is real I/O and not just commands. In doubt it is. `own`: ours have just been sent."""
-    if not change.moved:
-        return False
-    if change.only_tiny_reads and not before.counters.in_flight:
-        if not change.read_sectors or (own and change.some_empty_reads):
+class Request(NamedTuple):
+    """One or more requests that a look at the counters has shown."""
+
+    began_s: float  # the likeliest time
+    ends_wake: bool  # The first request after a sleep has ended.
+
+
+class Activity:
+    def __init__(self, disk: Disk, foreign: ForeignCommands, self_test: SelfTestWatch, wake: WakeCheck) -> None:
+        self._disk, self._foreign, self._self_test, self._wake = disk, foreign, self_test, wake
+
+    def on_counters(self, sample: Sample, change: Stat, now: Now) -> Request | None:
+        disk, before, request = self._disk, self._disk.sample, None
+        if before.suspended and not sample.suspended:
+            self._self_test.expect_commands(1)  # Runtime PM has sent a start command.
+        disk.take_sample(sample, now.s)
+        if self._is_request(change):
+            request = self._on_request(before, change, now)
+        elif self._foreign.run or self._shows_commands(before, change):
+            self._on_commands(before, now)
+        self._wake.on_counters(self._foreign.run is not None, now)
+        return request
+
+    def on_exchange_ended(self, sent: Sent, sample: Sample, ours: Commands | None, now: Now) -> None:
+        """`ours` counts the service's own commands. It is None if a program or the kernel has sent them."""
+        disk = self._disk
+        counted = sample.commands.since(disk.sample.commands)
+        disk.end_exchange()
+        disk.take_commands(sample.commands)
+        self._self_test.expect_commands((ours or counted).sent)
+        if ours:
+            self._wake.on_own_commands(ours)
+        if disk.requests != sent.requests:  # Requests are commands too, so the counts show nothing more.
+            return
+        others_came = ours is not None and counted.sent > ours.sent
+        if others_came:  # The trace of those commands may not have been read yet.
+            disk.observe(Evidence.MAY_HAVE_STOPPED, now)
+        if (others_came or unended(counted) > 0) and not sample.counters.in_flight:
+            self._foreign.on_commands_beside_ours(max(unended(counted), 0), sent.at_s, now)
+
+    def on_resumed(self, sample: Sample, now: Now) -> None:
+        """The machine has resumed. What the counters show may be from before the suspend, so it proves nothing."""
+        self._disk.take_sample(without_requests_in_flight(sample), now.s)
+        self._foreign.forget()
+        self._wake.forget()
+        self._disk.observe(Evidence.RESUMED, now)
+
+    def _is_request(self, change: Stat) -> bool:
+        if not change.moved:
             return False
-        # A disk that is handed on whole, as to a virtual machine, moves no layer's counter either.
-        if before.layer_reads is not None and before.layer_reads == after.layer_reads:
-            return not (own or after.layered)
-    return bool(change.sectors or change.in_flight or flush_counts)
+        if change.sectors or change.in_flight:
+            return True
+        # A flush with nothing to write wakes some disks and not others. So a resting disk is asked, if it can be.
+        return questions.is_ready(self._disk) or not questions.can_be_asked(self._disk)
 
+    def _shows_commands(self, before: Sample, change: Stat) -> bool:
+        """A bare flush counts as a command here. Nothing counts while the service's own commands are out."""
+        disk = self._disk
+        if disk.sent:
+            return False
+        return change.moved or disk.sample.resuming or disk.sample.commands.sent != before.commands.sent
 
-def commands_beside_requests(before: Sample, after: Sample) -> bool:
-    """Whether it has been sent a command that was no request."""
-    commands, change = after.commands.since(before.commands), after.counters.since(before.counters)
-    requests = change.completed + change.flushes if after.layer_reads is None else min(change.completed, change.sectors)
-    return commands.sent + before.counters.in_flight > requests  # those in flight had been sent already
+    def _on_commands(self, before: Sample, now: Now) -> None:
+        disk = self._disk
+        if questions.may_be_asleep(disk) and not self._wake.is_watching:
+            self._wake.begin(before, now)
+        run = self._foreign.on_counters(before, now)
+        if run.timed_out:
+            self._wake.on_foreign_timeout(now)
+        if disk.sample.resuming and disk.quirks.route == RUNTIME_PM and not questions.is_turning(disk):
+            self._wake.begin(before, now)
+            disk.observe(Evidence.REQUEST, now, since_s=run.since_s)
 
+    def _on_request(self, before: Sample, change: Stat, now: Now) -> Request:
+        disk = self._disk
+        # The request came between these two times. While runtime PM starts a disk, only the start command shows it.
+        after_s, by_s, start_wait_s = now.looked_s, now.s, 0.0
+        if self._foreign.run and (run := self._foreign.on_counters(before, now)).waited_s:
+            after_s, by_s, start_wait_s = run.since_s, run.first_s, run.waited_s
+        self._foreign.forget()
+        self._date_use(before, change, now)
+        disk.count_request(is_use=change.read_sectors > (WRITE_BACK_SECTORS if change.writes else 0))
+        is_stuck = before.counters.in_flight and not change.completed
+        if questions.is_resting(disk) and not is_stuck:
+            if questions.is_slow(disk):
+                self._wake.forget()
+            else:
+                self._wake.begin(before, now)
+            disk.observe(Evidence.REQUEST, now, since_s=after_s + min(by_s - after_s, 1.0) / 2)
+        ends_wake = self._wake.on_request(start_wait_s, by_s - after_s <= PROMPT_S, now)
+        # A burst's end is dated from a look, which is half a look late on average, so its beginning is dated alike.
+        return Request(min((after_s + by_s + LOOK_S) / 2, by_s), ends_wake)
 
-def harm_in(before: Sample, after: Sample) -> str | None:
-    """What went wrong in a wake. Errors alone show nothing, since a query's answer counts as one."""
-    commands, change = after.commands.since(before.commands), after.counters.since(before.counters)
-    if after.resets > before.resets or (commands.timeouts and change.stall_s >= SHORTEST_TIMEOUT_S):
-        return "it timed out or was reset"
-    # Several flushes may share a command, and on some kernels a query counts as a read.
-    writes = min(1 if change.flushes else change.writes, change.write_sectors)
-    with_data = min(change.reads, change.read_sectors) + writes
-    with_data = with_data if after.layer_reads is None else min(with_data, 1)
-    # One command may have been waiting already, and a disk that the kernel had suspended was also sent a start.
-    succeeded = max(commands.sent, commands.done) - commands.errors - before.suspended
-    return "a request failed" if commands.errors and with_data > succeeded else None
+    def _date_use(self, before: Sample, change: Stat, now: Now) -> None:
+        """A request shows that the disk spins, unless a stop may have followed it."""
+        disk = self._disk
+        counts_are_exact = not (disk.sample.counters.in_flight or before.suspended)
+        if not disk.around.traced and counts_are_exact and has_other_commands(before, disk.sample):
+            disk.observe(Evidence.MAY_HAVE_STOPPED, now)
+        elif change.in_flight or now.s - now.looked_s < PROMPT_S:
+            disk.observe(Evidence.USED, now)
+        else:
+            disk.observe(Evidence.USED, now, since_s=now.looked_s)

@@ -1,4 +1,4 @@
-"""One disk's rows: what its controller was told, what came of it, and carrying on from there."""
+"""Writes one disk's rows of the log: what its controller was told, and what came of each idle period."""
 
 import json
 from collections.abc import Callable
@@ -18,7 +18,8 @@ from spinwise.learner.state import by_keys
 
 RESUME_EVERY_SEQS = 400
 CHECKPOINT_EVERY_SEQS = KEPT_SEQS // 10
-BYTES_PER_SEQ = 50  # a checkpoint takes as many as the rows that would fill its space, so KEPT_SEQS bounds the file
+# A checkpoint uses up as many sequence numbers as the rows that would fill its space, so KEPT_SEQS bounds the file.
+BYTES_PER_SEQ = 50
 
 
 class Recalled:
@@ -41,9 +42,9 @@ class Recalled:
 
 class DiskLog:
     def __init__(self, info: DiskInfo, recalled: Recalled, whole: bool, emit: Callable[[Effect], None]) -> None:
-        """`whole`: no earlier row is lost."""
+        """`whole` is False if earlier rows have been lost, so that a replay needs a checkpoint at once."""
         self.disk, self._emit = rows.disk_id(info.identity), emit
-        self.period: Period | None  # the present one, or else the last
+        self.period: Period | None  # the present period, or else the last
         self.period_seq, self.period = recalled.open or (0, None)
         self._seq, self._resume_seq = recalled.of.last_seq, recalled.of.resume_seq
         self._checkpoint_seq = self._next_checkpoint_seq() if whole and not recalled.damage else 0
@@ -56,7 +57,7 @@ class DiskLog:
         return self.period if self.period is not None and self.period.ended_by is None else None
 
     def record(self, event: Event) -> None:
-        """For all but the events that begin and end an idle period, which its row stands for."""
+        """Writes an event. The events that begin and end an idle period are not written, since its row holds them."""
         self._seq += 1
         self._emit(Record(row := rows.event_row(self.disk, self._seq, event)))
         if isinstance(event, Checkpoint):
@@ -91,11 +92,11 @@ class DiskLog:
             self.period = None
 
     def settle(self, seq: int, **facts: Any) -> None:
-        """What later evidence says of the finished period `seq`. The latest settlement stands."""
+        """Writes what later evidence says of the finished period `seq`. The latest settlement stands."""
         self._emit(Record(format.row("settlements", disk=self.disk, seq=seq, **facts)))
 
     def blame(self, causes: tuple[Cause, ...]) -> None:
-        """Who ended the last period."""
+        """Writes who ended the last period."""
         if self.period is not None and self.period.causes != causes:
             self._emit(
                 Record(format.row("blames", disk=self.disk, seq=self.period_seq, causes=rows.causes_text(causes)))

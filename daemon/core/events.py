@@ -16,14 +16,14 @@ from spinwise.learner.records import Ending
 
 
 class Now(NamedTuple):
-    """It comes with every event."""
+    """The time, which comes with every event."""
 
-    s: float
-    looked_s: float  # when the counters were looked at before
+    s: float  # by the log's clock
+    looked_s: float  # when the counters were looked at before this
     wall_s: float
     utc_offset_s: float
     boot_id: str
-    suspended_s: float  # since that boot
+    suspended_s: float  # how long the machine has been suspended in this boot
 
     @property
     def local_s(self) -> float:
@@ -31,10 +31,12 @@ class Now(NamedTuple):
 
 
 class Surroundings(NamedTuple):
-    name: str = ""  # of the array
+    """What is the same for all disks of a group."""
+
+    name: str = ""  # the array's, or "" for a single disk
     dry_run: bool = False
     wake_at_once: int = 1
-    traced: bool = False  # other programs' commands are seen
+    traced: bool = False  # The kernel's trace shows other programs' commands.
 
 
 # Events.
@@ -44,12 +46,12 @@ class Counters(NamedTuple):
     """A counter has moved, or a deadline has come."""
 
     samples: Mapping[str, Sample]
-    traced_s: float = -math.inf  # the trace shows that nothing reached the disks between the last look and this
+    traced_s: float = -math.inf  # The trace shows that nothing reached the disks from the last look until this time.
 
 
 class Traced(NamedTuple):
     sighting: Sighting
-    device: str | None  # None: it was in a cache, or a layer above the disks
+    device: str | None  # None for a write to the page cache, or a request to a layer above the disks
     writeback_s: float
 
 
@@ -57,9 +59,9 @@ class Answered(NamedTuple):
     """The end of a `Send`."""
 
     device: str
-    result: Any  # None: a request came before a stop or a slowing could be sent
+    result: Any  # None if a request came before a stop or a slowing could be sent
     sample: Sample
-    commands: Commands | None  # those that it took, unless a program or the kernel sent them
+    commands: Commands | None  # the commands that the exchange took, or None if a program or the kernel sent them
 
 
 class Woken(NamedTuple):
@@ -70,7 +72,7 @@ class Woken(NamedTuple):
 
 class Synced(NamedTuple):
     samples: Mapping[str, Sample]
-    echo_s: float | None  # for how long the file systems may go on writing by themselves. None: there are none
+    echo_s: float | None  # for how long the file systems may go on writing by themselves, or None if there are none
 
 
 class Reserved(NamedTuple):
@@ -78,10 +80,14 @@ class Reserved(NamedTuple):
 
 
 class Conditions(NamedTuple):
+    """What the machine shows of a disk beside its counters. `sending.py` reads these at each `Check`."""
+
     there: bool = True
-    array_at_work: bool = False
-    can_suspend: bool = True
-    journal_sleeps: bool = False  # the kernel logs each stop by runtime PM, which would wake the journal's disk
+    array_at_work: bool = False  # Its array is being rebuilt, checked or balanced.
+    missing_members: int = 0  # how many disks its arrays and pools lack
+    mounted: bool = False
+    can_suspend: bool = True  # Runtime PM is free for the service to use.
+    journal_sleeps: bool = False  # The system's journal is on a disk that may be asleep.
 
 
 class Checked(NamedTuple):
@@ -95,7 +101,7 @@ class Ordered(NamedTuple):
 
 class Held(NamedTuple):
     held: bool
-    awake: bool  # it is one of its hours awake
+    awake: bool  # It is one of the group's hours awake.
 
 
 class Joined(NamedTuple):
@@ -103,7 +109,7 @@ class Joined(NamedTuple):
 
     plans: Mapping[str, tuple[DiskInfo, Plan]]
     around: Surroundings
-    booted: bool  # its budget has yet to hear of this boot
+    booted: bool  # The group's budget has yet to hear of this boot.
     caps: list[tuple[float, float]]  # where stops may be missing from the log: a time, and the most tokens left then
     just_started: set[str]  # the members that were plugged in, or whose machine booted, just now
 
@@ -111,7 +117,7 @@ class Joined(NamedTuple):
 class Planned(NamedTuple):
     plans: Mapping[str, tuple[DiskInfo, Plan]]
     around: Surroundings
-    reload: bool = False  # its owner may have fixed what failed
+    reload: bool = False  # The owner has reloaded the settings, and may have fixed what failed.
 
 
 class Resumed(NamedTuple):
@@ -129,10 +135,10 @@ class TimeOff(NamedTuple):
 
 
 class Notice(Enum):
-    PROBE = auto()  # the log waits to learn whether these disks spin
-    SAVE = auto()  # the log is about to be saved
-    LOG_CUT = auto()  # earlier rows are lost, so a replay needs a checkpoint
-    LEAVING = auto()  # the service is about to end
+    PROBE = auto()  # The log waits to learn whether these disks spin.
+    SAVE = auto()  # The log is about to be saved.
+    LOG_CUT = auto()  # Earlier rows are lost, so a replay needs a checkpoint.
+    LEAVING = auto()  # The service is about to end.
 
 
 class Ended(NamedTuple):
@@ -140,7 +146,7 @@ class Ended(NamedTuple):
 
     ending: Ending
     gone: frozenset[str] = frozenset()  # the members that were unplugged
-    for_good: bool = True  # otherwise a sleep is left for the next service to carry on
+    for_good: bool = True  # If False, a sleep is left for the next run of the service to carry on.
 
 
 Event = (
@@ -153,26 +159,30 @@ Event = (
 
 
 class Send(NamedTuple):
+    """Have this exchange with the disk. `Answered` follows."""
+
     device: str
     exchange: Exchange
 
 
 class Wake(NamedTuple):
+    """Read from the disk, in order to start it. `Woken` follows."""
+
     device: str
 
 
 class Sync(NamedTuple):
-    """The file systems on these disks. `Synced` follows."""
+    """Write out the file systems on these disks. `Synced` follows."""
 
     devices: frozenset[str]
 
 
 class Reserve:
-    """The token that was just taken, against a power cut. `Reserved` follows."""
+    """Ask whether the log allows the stop whose token was just taken. `Reserved` follows."""
 
 
 class Check:
-    """`Counters` and `Checked` follow at once."""
+    """Read the counters and the conditions. `Counters` and `Checked` follow at once."""
 
 
 class Replan:
@@ -184,17 +194,17 @@ class Retrace:
 
 
 class Changed:
-    """A disk's state or quirks have."""
+    """A disk's state, quirks or problem has changed, so the status file is out of date."""
 
 
 class Record(NamedTuple):
     row: Row
-    precious: bool = False  # worth waking the log's disk for at exit
-    urgent: bool = False  # to be saved as soon as that wakes nothing
+    precious: bool = False  # The row is worth waking the log's disk for at exit.
+    urgent: bool = False  # The row is to be saved as soon as that wakes nothing.
 
 
 class Announce(NamedTuple):
-    disk: DiskInfo | None  # None: it concerns the service
+    disk: DiskInfo | None  # None for news of the service itself
     event: str
     cause: str | None = None
     program: str | None = None

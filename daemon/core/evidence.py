@@ -1,70 +1,111 @@
-"""Classifies a disk's answers and other programs' commands, once, as the evidence that `power.py` takes."""
+"""Classifies a disk's answers and other programs' commands as the evidence that `power.py` takes."""
 
-from spinwise.daemon.core.activity import ForeignCommands
-from spinwise.daemon.core.power import Evidence, Spindle, State
+from spinwise.daemon.core import questions
+from spinwise.daemon.core.disk import Disk, Sent
+from spinwise.daemon.core.power import Evidence, State
 from spinwise.daemon.protocols.commands import Action
 from spinwise.daemon.protocols.exchanges import Answer
-from spinwise.daemon.protocols.kinds import ProbePolicy
+from spinwise.daemon.protocols.kinds import RUNTIME_PM
 from spinwise.daemon.protocols.messages import Says
-from spinwise.daemon.quirks import Quirks
 
-SHORTEST_WAIT_S = 1.0  # of a command that met a spin-up
+SHORTEST_WAIT_S = 1.0  # A command that takes this long has waited for a spin-up.
 HARMLESS = frozenset({Action.POWER_CHECK, Action.IDENTIFY})
-CHANGES_SETTINGS = frozenset({Action.TIMER, Action.APM, Action.SETTING})
-TAKES_PLATTERS = frozenset({Action.SMART, Action.SELF_TEST, Action.START})
+NEEDS_PLATTERS = frozenset({Action.SMART, Action.SELF_TEST, Action.START})
 _SPUN_UP = (State.SPINNING, State.SLOW)
 
 
-def learned_from(answer: Answer, spindle: Spindle) -> Quirks:
-    """A disk's "standby" counts only once it has said something else while it spun."""
-    quirks = spindle.quirks
+# The disk's answers.
+
+
+def is_out_of_date(answer: Answer, disk: Disk, sent: Sent) -> bool:
+    """True if a request has come since the query was sent, and the answer tells of the time before that request."""
+    if disk.requests == sent.requests or answer.says not in (Says.STANDBY, Says.SLOW):
+        return False
+    tests_its_word = not disk.quirks.truthful and sent.spindle.state is State.SPINNING
+    return not tests_its_word
+
+
+def quirks_shown_by(answer: Answer, disk: Disk) -> dict[str, object]:
+    """A disk's "standby" is believed only once it has said something else while it spun."""
+    shown: dict[str, object] = {}
     if answer.says is Says.UNKNOWN:
-        return quirks
-    if answer.says is not Says.STANDBY and spindle.state in (*_SPUN_UP, State.UNSEEN):
-        quirks = quirks._replace(truthful=True, dialect=answer.dialect)
-    if answer.dialect == "scsi" and answer.says is not None and quirks.truthful:
-        # It answers in this dialect after a SCSI stop, whichever it spoke before.
-        quirks = quirks._replace(reports_standby=True, dialect="scsi")
-    return quirks
+        return shown
+    if answer.says is not Says.STANDBY and disk.spindle.state in (*_SPUN_UP, State.UNSEEN):
+        shown |= {"truthful": True, "dialect": answer.dialect}
+    if answer.dialect == "scsi" and answer.says is not None and shown.get("truthful", disk.quirks.truthful):
+        # After a SCSI stop the disk answers in this dialect, whichever it spoke before.
+        shown |= {"reports_standby": True, "dialect": "scsi"}
+    return shown
 
 
-def silence_is_spinning(quirks: Quirks, probe: ProbePolicy) -> bool:
-    """By the standard, until its first stop, even one whose answer was lost."""
-    return probe.by_standard and quirks.route is None and not quirks.failures
+def silence_means_spinning(disk: Disk) -> bool:
+    """The SCSI standard says so. That is trusted until the disk's first stop, even a stop whose answer was lost."""
+    return disk.probe_policy.by_standard and disk.quirks.route is None and not disk.quirks.failures
 
 
-def evidence_in(answer: Answer, spindle: Spindle, probe: ProbePolicy, in_use: bool) -> Evidence:
-    """`in_use`: it has only just served a request."""
-    quirks, turning = spindle.quirks, spindle.state in _SPUN_UP
+def evidence_in(answer: Answer, disk: Disk, asked_s: float) -> Evidence:
+    quirks = disk.quirks
     if answer.says is Says.SLOW:
         return Evidence.SAYS_SLOW
-    silence_tells = quirks.reports_standby or (turning and silence_is_spinning(quirks, probe))
-    if answer.says is Says.SPINNING or answer.slow or (answer.says is None and silence_tells):
+    if answer.says is Says.SPINNING or answer.slow:
         return Evidence.SAYS_SPINNING
-    if answer.says is not Says.STANDBY or quirks.truthful is False or quirks.pretends:
+    if answer.says is None:
+        by_standard = disk.spindle.state in _SPUN_UP and silence_means_spinning(disk)
+        return Evidence.SAYS_SPINNING if quirks.reports_standby or by_standard else Evidence.SAYS_NOTHING
+    if answer.says is Says.UNKNOWN or quirks.truthful is False or quirks.pretends:
         return Evidence.SAYS_NOTHING
-    if probe.on_trust and spindle.state is State.UNSEEN:
+    return _evidence_in_standby(answer, disk, asked_s)
+
+
+def _evidence_in_standby(answer: Answer, disk: Disk, asked_s: float) -> Evidence:
+    spindle, quirks = disk.spindle, disk.quirks
+    if disk.probe_policy.on_trust and spindle.state is State.UNSEEN:
         return Evidence.SAYS_STANDBY
-    if turning and in_use and (not quirks.truthful or spindle.sleep.starts is not None) and not spindle.presumed:
-        return Evidence.FALSE_STANDBY
-    if not quirks.truthful or quirks.dialect not in (None, answer.dialect):
-        return Evidence.FALSE_STANDBY if turning and in_use else Evidence.MAYBE_STANDBY
-    if turning and spindle.presumed:
-        return Evidence.SAYS_NOTHING if probe.on_trust else Evidence.STILL_STANDBY
-    return Evidence.SAYS_STANDBY
+    spun_up = spindle.state in _SPUN_UP
+    just_used = spun_up and spindle.used_s is not None and asked_s - spindle.used_s < questions.JUST_NOW_S
+    word_is_tested = quirks.truthful and quirks.dialect in (None, answer.dialect)
+    if not word_is_tested:
+        return Evidence.FALSE_STANDBY if just_used else Evidence.MAYBE_STANDBY
+    if spun_up and spindle.wake_is_presumed:
+        return Evidence.SAYS_NOTHING if disk.probe_policy.on_trust else Evidence.STILL_STANDBY
+    has_just_spun_up = just_used and spindle.sleep.starts is not None
+    return Evidence.FALSE_STANDBY if has_just_spun_up else Evidence.SAYS_STANDBY
 
 
-def evidence_of(foreign: ForeignCommands, askable: bool, asking_wakes: bool) -> Evidence | None:
-    """What the kernel does not show is taken at its worst: any command may have woken the disk."""
-    if foreign.waited_s >= SHORTEST_WAIT_S:
+def evidence_in_silence(disk: Disk, if_unseen: Evidence) -> Evidence:
+    """What it means that the disk could not be asked, or that its answer carried no state."""
+    state = disk.spindle.state
+    if disk.sample.suspended and disk.quirks.route == RUNTIME_PM and not disk.quirks.pretends:
+        return Evidence.SUSPENDED
+    if state is State.STOP_SENT and not disk.plan.verify:
+        return Evidence.SAYS_STANDBY  # With verify = false, the disk's owner vouches for each stop.
+    if state is State.ASLEEP and disk.sleep.foreign_s is not None:
+        return Evidence.FOREIGN_UNKNOWN
+    return if_unseen if state is State.UNSEEN else Evidence.SAYS_NOTHING
+
+
+# Other programs' commands.
+
+
+def evidence_in_commands(disk: Disk, actions: frozenset[Action], waited_s: float, resumed: bool) -> Evidence | None:
+    """What a run of another program's commands shows, or None if it cannot have woken the disk.
+
+    `waited_s` is the longest that a command took, and `resumed` says that runtime PM started the disk for them.
+    """
+    askable = questions.can_be_asked(disk)
+    if not disk.around.traced:
+        # A count of commands shows only that some came. Any of them may have woken the disk, or stopped it.
+        return Evidence.FOREIGN_COMMAND if askable and not questions.is_waking(disk) else Evidence.FOREIGN_UNKNOWN
+    if Action.SELF_TEST in actions and disk.spindle.state is State.SPINNING:
+        return Evidence.IN_USE
+    if waited_s >= SHORTEST_WAIT_S:
         return Evidence.FOREIGN_WAITED
-    if foreign.resumed:
+    if resumed or (actions and disk.quirks.asking_wakes):
         return Evidence.FOREIGN_USE
-    if foreign.actions and foreign.actions <= HARMLESS and not asking_wakes:
+    if actions and actions <= HARMLESS:
         return None
     if askable:
         return Evidence.FOREIGN_COMMAND
-    if (foreign.actions & TAKES_PLATTERS and Action.STOP not in foreign.actions) or (foreign.actions and asking_wakes):
+    if actions & NEEDS_PLATTERS and Action.STOP not in actions:
         return Evidence.FOREIGN_USE
-    only_a_stop = foreign.actions - HARMLESS == {Action.STOP}
-    return Evidence.FOREIGN_STOP if only_a_stop else Evidence.FOREIGN_UNKNOWN
+    return Evidence.FOREIGN_STOP if actions - HARMLESS == {Action.STOP} else Evidence.FOREIGN_UNKNOWN

@@ -3,12 +3,14 @@
 This keeps their bursts and idle periods, which are told to the controller and written to each member's log.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from spinwise.daemon.config.selection import Plan, strictest
-from spinwise.daemon.core.disk import LOOK_S, Disk
+from spinwise.daemon.core import questions
+from spinwise.daemon.core.activity import LOOK_S
+from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.events import Effect, Now, Retrace, Surroundings
 from spinwise.daemon.host.counters import Stat
 from spinwise.daemon.host.interface import DiskInfo
@@ -20,6 +22,15 @@ from spinwise.learner.records import UNKNOWN, Cause, Ending, Period
 from spinwise.learner.settings import Settings
 
 NOBODY = Cause(UNKNOWN, "", "", True)
+# The tracer's write-back time covers three rounds: the data, the journal's record of it, and the journal's checkpoint.
+WRITE_BACK_ROUNDS = 3
+
+
+class CachedWrite(NamedTuple):
+    """A program's write that has only reached the page cache."""
+
+    at_s: float
+    written_back_s: float  # By this time the kernel has written it to the disk.
 
 
 class Group:
@@ -29,9 +40,11 @@ class Group:
         self.effects: list[Effect] = []
         self.suspects = Suspects()
         self.burst, self.burst_from_s = Stat(), now_s
-        self.active_s = now_s  # when that burst last went on
-        self.requested_s = self.written_s = -math.inf  # when a request, and a write, was last seen
-        self.ours_until_s = -math.inf  # I/O until then may be the log's own
+        self.active_s = now_s  # when that burst last went on, which is when the present idle period began
+        self.requested_s: float | None = None  # when a request was last seen
+        self.written_s: float | None = None  # when a write was last seen
+        self.ours_until_s = 0.0  # I/O up to this time may be the log's own.
+        self._cached_write: CachedWrite | None = None  # the latest that the trace has shown since the last flush
         self.ending, self.waker = UNKNOWN, UNKNOWN  # what ended the last period, and which program
         self.configured: list[Settings] = []
 
@@ -64,16 +77,16 @@ class Group:
             self.configured = each
             self.controller.tell(Configure(now_s, each[0]))
             for disk, settings in zip(self.disks, each, strict=True):
-                disk.log.record(Configure(now_s, settings))  # with its own watts
+                disk.log.record(Configure(now_s, settings))  # Each disk's log has that disk's own watts.
             self._note_timeout()
 
     def tell(self, event: Event) -> None:
-        """Any event but those that begin and end an idle period."""
+        """Tells the controller and the log of any event but those that begin and end an idle period."""
         stop = self.controller.tell(event)
         for disk in self.disks:
             disk.log.record(event)
             if stop:
-                disk.log.revise(end_s=event.at_s)  # so far
+                disk.log.revise(end_s=event.at_s)  # The period has lasted at least this long.
         self._note_timeout()
 
     def expect_writes(self, until_s: float) -> None:
@@ -84,10 +97,25 @@ class Group:
 
     def extend_burst(self, change: Stat, now_s: float) -> None:
         self.burst, self.active_s, self.requested_s = self.burst.plus(change), now_s, now_s
-        self.written_s = now_s if change.write_sectors else self.written_s
+        if change.write_sectors:
+            self.written_s = now_s
+
+    def on_cached_write(self, at_s: float, writeback_s: float) -> None:
+        self._cached_write = CachedWrite(at_s, at_s + writeback_s / WRITE_BACK_ROUNDS)
+
+    def on_flushed(self) -> None:
+        self._cached_write = None
+        self.effects.append(Retrace())  # A large flush switches the trace off, as a burst does.
+
+    def may_hold_writes(self, now_s: float) -> bool:
+        """True if the trace has shown a write to the page cache that the kernel may not have written back yet."""
+        if (write := self._cached_write) is None:
+            return False
+        nothing_written_since = self.written_s is None or self.written_s < write.at_s
+        return nothing_written_since or now_s < write.written_back_s
 
     def begin_idle(self, now: Now) -> None:
-        """It is dated from the last look that saw a request, so that no stop can come early."""
+        """The period is dated from the last look that saw a request, so that no stop can come early."""
         self._blame()
         at_s, counts = self.active_s, self.burst
         burst = Burst(at_s - self.burst_from_s, counts.reads, counts.writes, counts.sectors)
@@ -96,11 +124,10 @@ class Group:
         for disk in self.disks:
             power = disk.plan.settings.power
             disk.log.begin(Period(at_s, at_s, wall_s, burst, power, timeout_s, dry=self.controller.dry))
-            disk.count_commands(now)
         self.effects.append(Retrace())
 
     def end_idle(self, at_s: float, ending: Ending, now: Now, waker: Who | None = None) -> None:
-        """Does nothing during a burst."""
+        """Ends the idle period. During a burst there is none, and this does nothing."""
         controller = self.controller
         if not self.idle:
             return
@@ -110,7 +137,7 @@ class Group:
         # A request is dated between two looks, so it may have come before a stop that fell due between them.
         if at_s <= controller.due_s + LOOK_S:
             at_s = min(at_s, controller.due_s)
-        elif ending.finishes:  # the service was held up, and a replay must not make the stop that it missed
+        elif ending.finishes:  # The service was held up, and a replay must not make the stop that it missed.
             self.tell(Quiet(at_s))
             self.tell(Failed(at_s, retry_in_s=0.0, refund=True))
         controller.tell(Busy(at_s) if ending.finishes else Cut(at_s))
@@ -120,13 +147,12 @@ class Group:
         self.ending, self.waker = ending, first.program
         for disk in self.disks:
             period = disk.log.period
-            if period and (period.stopped or period.asleep_s or period.slow_s):
-                if (
-                    ending.finishes
-                    and (disk.turning or ending is not Ending.COMMAND)
-                    and (period.stopped or period.asleep_s)
-                ):
-                    disk.accounts.tally.count_wake(ending, first, at_s)
+            has_slept = period is not None and (period.stopped or period.asleep_s > 0)
+            # A command that wakes one member of an array leaves the others asleep.
+            has_woken = ending.finishes and (ending is not Ending.COMMAND or questions.is_turning(disk))
+            if has_slept and has_woken:
+                disk.accounts.tally.count_wake(ending, first, at_s)
+            if has_slept or (period and period.slow_s):
                 disk.note(at_s)
             disk.log.between_periods(at_s, controller)
         self.begin_burst(at_s)
@@ -149,7 +175,8 @@ class Group:
         period = self.disks[0].log.period
         if not self.suspects or period is None or not period.finished:
             return ()
-        causes = self.suspects.causes(period, min(disk.spindle.sleep.confirmed_s for disk in self.disks))
+        known_asleep_s = min(disk.sleep.confirmed_s or period.start_s for disk in self.disks)
+        causes = self.suspects.causes(period, known_asleep_s)
         if period.ended_by is Ending.COMMAND and (waker or period.causes):
             blamed = waker.program if waker else next((c.program for c in period.causes if c.first), None)
             causes = tuple(replace(c, first=c.program == blamed) for c in causes) if blamed else causes
@@ -159,6 +186,8 @@ class Group:
 
     def _note_timeout(self) -> None:
         """New settings change a period's timeout, but not once it has led to a stop."""
-        for disk in self.disks if self.controller.phase is Phase.IDLE else ():
+        if self.controller.phase is not Phase.IDLE:
+            return
+        for disk in self.disks:
             if disk.log.open and disk.log.open.timeout_s != self.controller.timeout_s:
                 disk.log.revise(timeout_s=self.controller.timeout_s)

@@ -1,4 +1,55 @@
-"""What one spindle is really doing. Evidence comes in, and a cell of `TRANSITIONS` names the next state."""
+"""The power state of one disk: the states, the evidence that moves a disk between them, and the table of both.
+
+Why there is a state machine
+----------------------------
+Linux does not know whether a disk spins. The service has to work that out from what it can see, and every source
+can mislead. A stop command can succeed and do nothing. A USB bridge can answer "standby" for a disk that spins, or
+wake the disk in order to answer. A request can be served from the drive's cache while the platters stand still.
+Another program can start or stop the disk without moving any counter of requests.
+
+A mistake costs something in either direction. If the service takes a sleeping disk for a spinning one, its next SMART
+read or flush wakes the disk. If it takes a spinning disk for a sleeping one, it reports a saving that never happened.
+So the service keeps "not known" apart from both, and changes a disk's state only on evidence.
+
+The states
+----------
+UNSEEN       Nothing is known yet. A disk begins here, and returns here when the machine resumes from suspend.
+SPINNING     The platters turn at full speed, as far as is known. The disk's own timer may stop them unseen, so
+             `questions.is_known_to_spin` also looks at how old the evidence is.
+SLOW         The platters turn at low RPM. That time is credited apart, and is not a sleep.
+STOP_SENT    A stop command is out, and nothing shows its effect yet. A command that succeeds proves nothing.
+ASLEEP       The disk has said that it is in standby, or the kernel has suspended it.
+DOUBTFUL     The disk may sleep or spin. It is treated as asleep, so that nothing wakes it, but no saving is counted.
+             A disk that cannot be asked spends each of its sleeps here.
+SPINNING_UP  A request is waiting for a disk that may have been asleep. How long it waits shows whether it was.
+
+An ordinary idle period goes SPINNING, STOP_SENT, ASLEEP, SPINNING_UP, and back to SPINNING.
+
+The evidence
+------------
+Evidence comes from four sources, and `Evidence` lists it in that order: the kernel's counters of requests
+(`activity.py` and `wake_check.py`), the disk's answers (`power_probe.py`), the service's own stop (`stopping.py`),
+and other programs' commands (`foreign.py`). Answers and commands are classified in `evidence.py`. Each piece is
+wrapped in an `Observation` and given to `advance`, which looks up the present state and that evidence in
+`TRANSITIONS`, at the end of this file. The cell names the next state, and a function that records what was learned.
+Evidence that has no cell changes nothing, so a caller need not check the state first.
+
+How a sleep is credited
+-----------------------
+`Sleep` holds the facts of the present or the last sleep, and `accounts.py` turns them into credit. While the disk
+sleeps, the credit reaches as far as its last answer of "standby". The wake then settles the sleep in two steps.
+
+1. The first request ends (`record_wake`). If it waited for a spin-up, the disk slept until that request, and all of
+   the time is credited. A fast request shows nothing by itself, since the drive's cache may have served it. Three fast
+   ones in a row show a disk that only pretends to stop, and the credit that rested on its word is withdrawn.
+2. The disk's count of starts, its odometer, is read (`record_reading`). One more start confirms a slow wake. Several
+   show that the disk woke in between, so the credit goes back to its last "standby". None, after a fast request, shows
+   that the disk ignored the stop.
+
+Whether the wake did harm, such as a failed request or a reset, is a separate matter, which `wake_check.py` judges.
+
+Everything here is pure. Only `evidence.py` and `questions.py` compare states too, and all other files ask those.
+"""
 
 import math
 from collections.abc import Callable
@@ -13,8 +64,9 @@ from spinwise.daemon.quirks import FAST_WAKES, STRIKES, Quirks
 from spinwise.learner.records import Outcome
 from spinwise.learner.settings import DAY_S
 
-SHORTEST_SPIN_UP_S = 1.25  # a busy second of a spinning disk cannot look this long
-RETRY_ASKING_S = 30 * DAY_S  # then one more observation shows whether a question still wakes it
+SHORTEST_SPIN_UP_S = 1.25  # A request to a spinning disk does not wait this long, even in a busy second.
+RETRY_ASKING_S = 30 * DAY_S  # After this time, a disk that power queries woke is given another chance.
+NEW_SPIN_UP_WEIGHT = 0.2  # The share of the latest spin-up time in the running mean.
 
 
 class State(Enum):
@@ -27,280 +79,466 @@ class State(Enum):
     SPINNING_UP = auto()
 
 
-MAY_SLEEP = (State.ASLEEP, State.DOUBTFUL)
+MAY_BE_ASLEEP = (State.ASLEEP, State.DOUBTFUL)
 TURNING = (State.SPINNING, State.SLOW, State.SPINNING_UP)
 
 
 class Evidence(Enum):
-    REQUEST = auto()  # the counters show a read or a write, or the kernel is starting the disk for one
-    SERVED = auto()  # the first one has ended
-    NO_COMPLETION = auto()
-    IN_USE = auto()  # it has done what its cache cannot, or has just been plugged in
+    # From the kernel's counters.
+    REQUEST = auto()  # A read or a write has come, or the kernel is starting the disk for one.
+    SERVED = auto()  # The first request after a sleep has ended.
+    NO_COMPLETION = auto()  # The first request after a sleep has not ended for minutes.
+    IN_USE = auto()  # The disk has done more than its cache could, or has just been plugged in.
+    USED = auto()  # The counters date the disk's latest request.
+    # From the disk's answers.
     SAYS_SPINNING = auto()
     SAYS_SLOW = auto()
     SAYS_STANDBY = auto()
-    STILL_STANDBY = auto()  # after a request, which its cache must have served
-    FALSE_STANDBY = auto()  # when it must be spinning
-    MAYBE_STANDBY = auto()  # from a disk whose word has not been tested
-    SAYS_NOTHING = auto()
-    READING = auto()
+    STILL_STANDBY = auto()  # The disk says "standby" after a request, which its cache must have served.
+    FALSE_STANDBY = auto()  # The disk says "standby" when it must be spinning.
+    MAYBE_STANDBY = auto()  # The disk says "standby", and has not yet shown that its answers are true.
+    SAYS_NOTHING = auto()  # The disk cannot be asked, or its answer carries no state.
+    READING = auto()  # The disk has given its SMART data or log pages.
+    # From the service's own stop.
     STOP_SENT = auto()
     STOP_TAKEN = auto()
-    TAKEN_LATE = auto()  # a request ended the idle period before the stop was answered
+    TAKEN_LATE = auto()  # The disk took the stop, but a request had ended the idle period before that was known.
     STOP_FAILED = auto()
-    SUSPENDED = auto()  # by runtime PM, which shows only what the kernel did
-    FOREIGN_COMMAND = auto()  # another program has sent commands that may have woken it, and it is being asked
-    FOREIGN_UNKNOWN = auto()  # the same, and it cannot say
-    FOREIGN_USE = auto()  # commands that take spinning platters
-    FOREIGN_STOP = auto()  # to a disk that cannot say whether it obeyed
-    FOREIGN_WAITED = auto()  # a command that waited for a spin-up
+    SUSPENDED = auto()  # The kernel has stopped the disk by runtime PM, which does not show whether the disk obeyed.
+    # From other programs' commands.
+    FOREIGN_COMMAND = auto()  # The commands may have woken the disk, which is about to be asked.
+    FOREIGN_UNKNOWN = auto()  # The commands may have woken the disk, which cannot be asked.
+    FOREIGN_USE = auto()  # The commands need spinning platters.
+    FOREIGN_STOP = auto()  # A stop was sent to a disk that cannot say whether it obeyed.
+    FOREIGN_WAITED = auto()  # A command waited for a spin-up.
+    MAY_HAVE_STOPPED = auto()  # A command was a stop, or may have been.
+    # From the machine.
     RESUMED = auto()
-    PRESUMED = auto()  # it cannot say, and the kernel starts such a disk when the machine resumes
+    PRESUMED = auto()  # The disk cannot be asked, and is of a kind that the kernel starts when the machine resumes.
 
 
 class Observation(NamedTuple):
+    """A piece of evidence, with the details that its kind needs."""
+
     evidence: Evidence
-    at_s: float
-    since_s: float = -math.inf  # the last moment at which it is known not to have happened yet
-    waited_s: float = 0.0
-    telling: bool = True  # its speed shows something. A bare flush is fast on many a sleeping disk
+    at_s: float  # when it was seen
+    since_s: float | None = None  # the earliest time at which it can have happened, if that is before `at_s`
+    waited_s: float = 0.0  # how long the first request waited
+    needs_platters: bool = True  # False for a request such as a bare flush, which is fast on many a sleeping disk
     answer: Answer = Answer(Says.UNKNOWN)
     reading: Reading = MappingProxyType({})
-    route: str = ""
+    route: str = ""  # the kind of stop that the disk took
+
+    @property
+    def earliest_s(self) -> float:
+        return self.at_s if self.since_s is None else self.since_s
 
 
 class Sleep(NamedTuple):
-    """The time since a stop, or since the disk was found not to spin. The log's credit follows from it."""
+    """The time since a stop, or since the disk was found not to spin. A time that is None has not come."""
 
-    from_s: float = -math.inf
-    outcome: Outcome = Outcome.SPUN  # which here means that no stop of ours began it
-    until_s: float = -math.inf  # how far it is credited
-    confirmed_s: float = -math.inf  # how far by the disk's own word
-    end_s: float = math.inf  # the last moment before its wake
-    confirmations: int = 0
-    foreign_s: float = math.inf  # another program's command came after this, and the disk has not answered since
-    starts: int | None = None  # its odometer before the stop, until a reading after the wake has settled the sleep
-    woke_s: float = -math.inf  # when a request was first seen after it
-    served_s: float = -math.inf  # when the first request after it ended
-    spin_up_s: float | None = None
-    proven: bool = False  # by more than the disk's word
+    from_s: float | None = None
+    outcome: Outcome = Outcome.SPUN  # Here SPUN means that no stop of the service's began the sleep.
+    until_s: float | None = None  # The sleep is credited up to this time. Infinity credits all of it, on trust.
+    confirmed_s: float | None = None  # when the disk last said "standby"
+    confirmations: int = 0  # how often it has said so
+    foreign_s: float | None = None  # when another program sent a command, if the disk has not answered since
+    end_s: float | None = None  # the last moment before the wake
+    woke_s: float | None = None  # when the wake was first seen
+    spin_up_s: float | None = None  # how long the first request waited, if it waited for a spin-up
+    starts: int | None = None  # the odometer before the stop, until a reading after the wake has settled the sleep
+    proven: bool = False  # More than the disk's word shows that it slept.
+    # Each of these spans is a break in the service during which the disk was sent a command, and is not credited.
+    unwatched: tuple[tuple[float, float], ...] = ()
 
     @property
     def stopped(self) -> bool:
+        """True if the disk took a stop from the service, and has not been shown to have ignored it."""
         return self.outcome in (Outcome.STOPPED, Outcome.UNCONFIRMED)
 
+    @property
+    def undisturbed_until_s(self) -> float:
+        """The time of the wake or of another program's command, or infinity if neither has come."""
+        return min((at_s for at_s in (self.end_s, self.foreign_s) if at_s is not None), default=math.inf)
+
     def lasts_past(self, at_s: float) -> bool:
-        return self.from_s >= at_s or (self.from_s > -math.inf and self.end_s > at_s)
+        if self.from_s is None:
+            return False
+        return self.from_s >= at_s or self.end_s is None or self.end_s > at_s
+
+    def credited_s(self, from_s: float, to_s: float) -> float:
+        """How much of the time between these two the disk is shown to have slept."""
+        if self.until_s is None or self.outcome not in (Outcome.STOPPED, Outcome.SPUN):
+            return 0.0
+        to_s = min(to_s, self.until_s)
+        unwatched_s = sum(max(min(end_s, to_s) - max(start_s, from_s), 0.0) for start_s, end_s in self.unwatched)
+        return max(to_s - from_s - unwatched_s, 0.0)
 
 
 class Spindle(NamedTuple):
+    """All that the evidence has shown of one disk. Only the functions in this file make a changed copy of it."""
+
     state: State
     quirks: Quirks
-    sleep: Sleep = Sleep()  # the present one, or else the last
-    starts: int | None = None  # its odometer, if read since it last started
-    turned_s: float = -math.inf  # the last proof that its platters turn
-    slow_s: float = 0.0  # all the time that it has been shown to be slow
+    sleep: Sleep = Sleep()  # the present sleep, or else the last
+    starts: int | None = None  # the odometer, if it has been read since the disk last started
+    slow_s: float = 0.0  # all the time that the disk has been shown to be slow
+    # `questions.last_spinning_s` combines the next three.
+    turned_s: float | None = None  # when an answer, a reading or a spin-up last showed that the platters turn
+    used_s: float | None = None  # the earliest time for the last request, unless a stop may have followed it
+    doubted_s: float | None = None  # The disk may have been stopped up to this time, so older evidence is ignored.
 
     @property
-    def presumed(self) -> bool:
-        """It slept, and only a fast request says that it woke."""
-        return (self.sleep.stopped or self.sleep.confirmations > 0) and self.turned_s <= self.sleep.from_s
+    def wake_is_presumed(self) -> bool:
+        """True if the disk slept, and only a fast request suggests that it woke."""
+        sleep = self.sleep
+        if sleep.from_s is None or not (sleep.stopped or sleep.confirmations):
+            return False
+        return self.turned_s is None or self.turned_s <= sleep.from_s
+
+    @property
+    def stop_counts(self) -> bool:
+        """True if the present or last sleep began with a stop that belongs in the disk's total of stops."""
+        return self.sleep.stopped and self.state is not State.STOP_SENT
 
 
 def advance(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    if record := IN_ANY_STATE.get(seen.evidence):
+        return record(spindle, seen, probe)
     if (cell := TRANSITIONS.get((spindle.state, seen.evidence))) is None:
         return spindle
     state, record = cell
     return record(spindle, seen, probe)._replace(state=state)
 
 
-def _sleep(s: Spindle, **fields: Any) -> Spindle:
-    return s._replace(sleep=s.sleep._replace(**fields))
+def has_woken(before: Spindle, after: Spindle) -> bool:
+    return before.state in MAY_BE_ASLEEP and after.state in TURNING
 
 
-def _quirks(s: Spindle, **fields: Any) -> Spindle:
-    return s._replace(quirks=s.quirks._replace(**fields))
+def has_stop_ended(before: Spindle, after: Spindle) -> bool:
+    """True if the evidence between the two has shown what came of a stop."""
+    return before.state is State.STOP_SENT and after.state is not State.STOP_SENT
 
 
-# While it turns.
+def has_slowed(before: Spindle, after: Spindle) -> bool:
+    return before.state is not State.SLOW and after.state is State.SLOW
 
 
-def record_nothing(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    return s
+def has_sped_up(before: Spindle, after: Spindle) -> bool:
+    return before.state is State.SLOW and after.state is State.SPINNING
 
 
-def record_turning(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    return s._replace(turned_s=o.at_s)
+def with_quirks(spindle: Spindle, **fields: Any) -> Spindle:
+    return spindle._replace(quirks=spindle.quirks._replace(**fields))
 
 
-def record_slow_time(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    """Since its last answer. Only a request or a command ends the state, and both are seen."""
-    until_s = o.since_s if o.evidence is Evidence.REQUEST else o.at_s
-    return s._replace(turned_s=o.at_s, slow_s=s.slow_s + max(until_s - s.turned_s, 0.0))
+def unseen(quirks: Quirks) -> Spindle:
+    return Spindle(State.UNSEEN, quirks)
 
 
-def record_lie(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    return _quirks(s, truthful=False)
+def recalled(spindle: Spindle, sleep: Sleep, confirmed: bool) -> Spindle:
+    """The disk in a sleep that an earlier run of the service was watching."""
+    return spindle._replace(state=State.ASLEEP if confirmed else State.DOUBTFUL, sleep=sleep)
 
 
-def record_doubt(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    return s._replace(turned_s=-math.inf)
+def as_if_confirmed(spindle: Spindle, now_s: float) -> Spindle:
+    """The disk as `status` shows it, where a state lasts until there is evidence that it has ended."""
+    if spindle.state is State.SLOW:
+        return _with_slow_time(spindle, now_s)
+    if spindle.state is State.ASLEEP and spindle.sleep.confirmations:
+        return _with_sleep(spindle, until_s=now_s)
+    return spindle
 
 
-def record_found_asleep(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    sleep = Sleep(o.at_s, until_s=math.inf if probe.on_trust else o.at_s, confirmations=1)
-    return Spindle(s.state, s.quirks, sleep, slow_s=s.slow_s)
+def _with_sleep(spindle: Spindle, **fields: Any) -> Spindle:
+    return spindle._replace(sleep=spindle.sleep._replace(**fields))
 
 
-def record_unknown(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    return Spindle(s.state, s.quirks, Sleep(o.at_s, end_s=o.at_s, woke_s=o.at_s), slow_s=s.slow_s)
+def _with_new_sleep(spindle: Spindle, sleep: Sleep) -> Spindle:
+    return spindle._replace(sleep=sleep, starts=None, turned_s=None)
 
 
-def record_cached_request(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    s = _quirks(s, fast_wakes=max(s.quirks.fast_wakes - 1, 0))
-    return record_confirmation(s, o, probe)
+def _with_credit_until(spindle: Spindle, limit_s: float | None) -> Spindle:
+    """Cuts the sleep's credit back to this time. None leaves no credit."""
+    until_s = spindle.sleep.until_s
+    if until_s is None or limit_s is None:
+        return _with_sleep(spindle, until_s=None)
+    return _with_sleep(spindle, until_s=min(until_s, limit_s))
 
 
-def record_reading(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    """The starts before and after a sleep show whether it stopped, and whether it woke in between."""
-    sleep, after = s.sleep, o.reading.get("starts")
-    s = _sleep(s, starts=None)._replace(quirks=s.quirks.after_reading(o.reading, o.at_s), starts=after, turned_s=o.at_s)
-    if sleep.starts is None or after is None or not sleep.stopped:
-        return s
-    starts, slow, quirks = after - sleep.starts, sleep.spin_up_s is not None, s.quirks
-    if starts > 0:
-        s = _quirks(s, obeys=True, failures=0, fast_wakes=0, counts_starts=True)
-        until_s = sleep.end_s if slow and starts == 1 else sleep.confirmed_s
-        return _sleep(s, outcome=Outcome.STOPPED, until_s=until_s, proven=True)
-    # It is the odometer that stands still or was reset, or else its owner vouches for the stop.
-    if slow or starts < 0 or quirks.counts_starts is False or probe.on_trust:
-        return _quirks(s, counts_starts=False) if slow and not starts else s
-    failures = quirks.failures + (not quirks.pretends)  # or else the fast request has counted it
-    s = _quirks(s, obeys=False, failures=failures, fast_wakes=min(quirks.fast_wakes + 1, FAST_WAKES))
-    return _sleep(s, outcome=Outcome.IGNORED)
+def _with_slow_time(spindle: Spindle, until_s: float) -> Spindle:
+    """Counts the time since the disk last said that it is slow."""
+    if spindle.turned_s is None:
+        return spindle
+    return spindle._replace(slow_s=spindle.slow_s + max(until_s - spindle.turned_s, 0.0))
+
+
+# In any state.
+
+
+def record_use(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    if spindle.doubted_s is not None and spindle.doubted_s >= seen.at_s:
+        # The request and a possible stop were seen at one look, and the stop may have been the later of the two.
+        return spindle._replace(used_s=None)
+    if seen.since_s is None:
+        return spindle._replace(used_s=seen.at_s)
+    # The request was seen late. It may have ended just after the last look, and the disk may have stopped since.
+    return spindle._replace(used_s=seen.since_s, doubted_s=seen.at_s)
+
+
+def record_possible_stop(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """Another program may have stopped the disk, so earlier evidence that it spins is ignored."""
+    return spindle._replace(used_s=None, doubted_s=seen.at_s)
+
+
+# While the disk turns.
+
+
+def record_nothing(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    return spindle
+
+
+def record_turning(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    asked_after_doubt = spindle.doubted_s is not None and seen.at_s >= spindle.doubted_s
+    if seen.evidence is Evidence.SAYS_SPINNING and asked_after_doubt:
+        return spindle._replace(turned_s=seen.at_s, doubted_s=None)
+    return spindle._replace(turned_s=seen.at_s)
+
+
+def record_slow_time(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """Only a request or a command ends low RPM, and both are seen, so the disk has been slow since its last answer."""
+    return _with_slow_time(spindle, seen.earliest_s)._replace(turned_s=seen.at_s)
+
+
+def record_lie(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    return with_quirks(spindle, truthful=False)
+
+
+def record_doubt(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    return spindle._replace(turned_s=None)
+
+
+def record_found_asleep(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """Something other than the service has stopped the disk."""
+    until_s = math.inf if probe.on_trust else seen.at_s
+    return _with_new_sleep(spindle, Sleep(seen.at_s, until_s=until_s, confirmations=1))
+
+
+def record_unknown(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """The disk may have slept, but nothing shows it, so this sleep has no length."""
+    return _with_new_sleep(spindle, Sleep(seen.at_s, end_s=seen.at_s, woke_s=seen.at_s))
+
+
+def record_cached_request(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """The cache explains the last fast request, so that request no longer counts against the disk."""
+    spindle = with_quirks(spindle, fast_wakes=max(spindle.quirks.fast_wakes - 1, 0))
+    return record_confirmation(spindle, seen, probe)
+
+
+def record_reading(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """The odometer before and after a sleep shows whether the disk stopped, and whether it woke in between."""
+    before, after = spindle.sleep.starts, seen.reading.get("starts")
+    quirks = spindle.quirks.after_reading(seen.reading, seen.at_s)
+    spindle = _with_sleep(spindle, starts=None)._replace(quirks=quirks, starts=after, turned_s=seen.at_s)
+    if before is None or after is None or after < before or not spindle.sleep.stopped:
+        return spindle
+    if after > before:
+        return _with_counted_starts(spindle, after - before)
+    if spindle.sleep.spin_up_s is not None:  # A request waited for a spin-up, so it is the odometer that is wrong.
+        return with_quirks(spindle, counts_starts=False)
+    if quirks.counts_starts is False or probe.on_trust:
+        return spindle
+    if not quirks.pretends:  # Otherwise `record_wake` has counted this failure already.
+        spindle = with_quirks(spindle, failures=quirks.failures + 1)
+    spindle = with_quirks(spindle, obeys=False, fast_wakes=min(quirks.fast_wakes + 1, FAST_WAKES))
+    return _with_sleep(spindle, outcome=Outcome.IGNORED)
+
+
+def _with_counted_starts(spindle: Spindle, starts: int) -> Spindle:
+    sleep = spindle.sleep
+    spindle = with_quirks(spindle, obeys=True, failures=0, fast_wakes=0, counts_starts=True)
+    spindle = _with_sleep(spindle, outcome=Outcome.STOPPED, proven=True)
+    if starts == 1 and sleep.spin_up_s is not None:  # The only start was the one that the request waited for.
+        return _with_sleep(spindle, until_s=sleep.end_s, unwatched=())
+    return _with_sleep(spindle, until_s=sleep.confirmed_s)
 
 
 # From a stop to a sleep.
 
 
-def record_stop_sent(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    if s.state is State.SLOW:
-        s = record_slow_time(s, o, probe)
-    return s._replace(sleep=Sleep(o.at_s, Outcome.FAILED))  # until it answers
+def record_stop_sent(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """The stop counts as failed until the disk has answered it."""
+    if spindle.state is State.SLOW:
+        spindle = record_slow_time(spindle, seen, probe)
+    return spindle._replace(sleep=Sleep(seen.at_s, Outcome.FAILED))
 
 
-def record_stop_taken(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    quirks = s.quirks._replace(route=o.route, stops_unread=s.quirks.stops_unread + 1)
-    if ROUTES[o.route].family == "ata":
-        quirks = quirks._replace(takes_ata=True)
+def record_stop_taken(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    quirks = spindle.quirks
+    spindle = with_quirks(spindle, route=seen.route, stops_unread=quirks.stops_unread + 1)
+    if ROUTES[seen.route].family == "ata":
+        spindle = with_quirks(spindle, takes_ata=True)
     else:
-        quirks = quirks._replace(takes_ata=bool(quirks.takes_ata), takes_scsi=True, restarts=True)
-    if quirks.asking_wakes and o.at_s >= quirks.judged_s + RETRY_ASKING_S:
-        quirks = quirks._replace(asking_wakes=None, ask_strikes=STRIKES - 1)
-    return Spindle(s.state, quirks, Sleep(o.at_s, Outcome.UNCONFIRMED, starts=s.starts), slow_s=s.slow_s)
+        spindle = with_quirks(spindle, takes_ata=bool(quirks.takes_ata), takes_scsi=True)
+    if quirks.asking_wakes and seen.at_s >= quirks.judged_s + RETRY_ASKING_S:
+        spindle = with_quirks(spindle, asking_wakes=None, ask_strikes=STRIKES - 1)
+    return _with_new_sleep(spindle, Sleep(seen.at_s, Outcome.UNCONFIRMED, starts=spindle.starts))
 
 
-def record_taken_late(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    return _sleep(s, outcome=Outcome.UNCONFIRMED)
+def record_taken_late(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    return _with_sleep(spindle, outcome=Outcome.UNCONFIRMED)
 
 
-def record_failure(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    """One that may have gone through leaves nothing known of the platters."""
-    return _quirks(s, failures=s.quirks.failures + 1)._replace(starts=None, turned_s=-math.inf)
+def record_failure(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """A stop that failed may still have reached the disk, so nothing is known of its platters."""
+    return with_quirks(spindle, failures=spindle.quirks.failures + 1)._replace(starts=None, turned_s=None)
 
 
-def record_ignored(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    s = _suspect_question(s, o) if o.answer.slow or probe.bridged else s
-    s = _quirks(s, failures=s.quirks.failures + 1, obeys=s.quirks.obeys if o.answer.slow else False)
-    return _sleep(s, outcome=Outcome.IGNORED)._replace(turned_s=o.at_s)
+def record_ignored(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """The disk turns just after its stop. It has ignored the stop, or the power query has woken it."""
+    if seen.answer.slow or probe.bridged:
+        spindle = _with_query_suspected(spindle, seen)
+    if not seen.answer.slow:
+        spindle = with_quirks(spindle, obeys=False)
+    spindle = with_quirks(spindle, failures=spindle.quirks.failures + 1)
+    return record_turning(_with_sleep(spindle, outcome=Outcome.IGNORED), seen, probe)
 
 
-def record_confirmation(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    if not ((sleep := s.sleep).stopped or sleep.confirmations):
-        return record_found_asleep(s, o, probe)
-    if sleep.confirmations and o.evidence is Evidence.SAYS_STANDBY:  # so the last question did not wake it
-        s = _quirks(s, ask_strikes=0, monitor_wakes=s.quirks.monitor_wakes * (sleep.foreign_s == math.inf))
+def record_confirmation(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    sleep = spindle.sleep
+    if not (sleep.stopped or sleep.confirmations):
+        return record_found_asleep(spindle, seen, probe)
+    if sleep.confirmations and seen.evidence is Evidence.SAYS_STANDBY:
+        # The disk still sleeps, so neither the last power query nor another program's command since has woken it.
+        spindle = with_quirks(spindle, ask_strikes=0)
+        if sleep.foreign_s is not None:
+            spindle = with_quirks(spindle, monitor_wakes=0)
     if sleep.outcome is Outcome.UNCONFIRMED:
-        s = _sleep(s if s.quirks.fast_wakes else _quirks(s, obeys=True, failures=0), outcome=Outcome.STOPPED)
-    s = _quirks(s, self_test_until_s=None) if s.quirks.self_test_until_s else s
-    s = _sleep(s, confirmed_s=o.at_s, confirmations=sleep.confirmations + 1, end_s=math.inf, foreign_s=math.inf)
-    return _sleep(s, until_s=math.inf if probe.on_trust else o.at_s)
+        spindle = _with_sleep(spindle, outcome=Outcome.STOPPED)
+        if not spindle.quirks.fast_wakes:  # Otherwise the disk's word is under suspicion, and only a wake clears it.
+            spindle = with_quirks(spindle, obeys=True, failures=0)
+    if spindle.quirks.self_test_until_s is not None:  # No self-test runs on a disk that sleeps.
+        spindle = with_quirks(spindle, self_test_until_s=None)
+    return _with_sleep(
+        spindle,
+        until_s=math.inf if probe.on_trust else seen.at_s,
+        confirmed_s=seen.at_s,
+        confirmations=sleep.confirmations + 1,
+        foreign_s=None,
+        end_s=None,
+    )
 
 
-# While it sleeps, or may.
+# While the disk sleeps, or may.
 
 
-def record_foreign_command(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    """Nothing after it is credited, unless the disk says again that it sleeps."""
-    return _sleep(s, foreign_s=min(s.sleep.foreign_s, o.since_s), until_s=min(s.sleep.until_s, o.since_s))
+def record_foreign_command(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """No time after the command is credited, unless the disk says again that it sleeps."""
+    if spindle.sleep.foreign_s is None:
+        spindle = _with_sleep(spindle, foreign_s=seen.earliest_s)
+    return _with_credit_until(spindle, seen.earliest_s)
 
 
-def record_monitor_wake(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    s = _quirks(s, monitor_wakes=min(s.quirks.monitor_wakes + 1, STRIKES), judged_s=o.at_s)
-    s = record_end(s, o, probe)
-    if o.evidence is not Evidence.FOREIGN_WAITED:
-        return s
-    outcome = Outcome.STOPPED if s.sleep.stopped else s.sleep.outcome  # the wait proves a sleep, as a request's does
-    until_s = min(s.sleep.end_s, s.sleep.foreign_s)
-    return _sleep(s, outcome=outcome, until_s=until_s, confirmed_s=until_s, proven=True)._replace(turned_s=o.at_s)
+def record_monitor_wake(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """Another program's command has woken the disk."""
+    spindle = with_quirks(spindle, monitor_wakes=min(spindle.quirks.monitor_wakes + 1, STRIKES), judged_s=seen.at_s)
+    return record_end(spindle, seen, probe)
 
 
-def record_found_awake(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    sleep, s = s.sleep, s._replace(turned_s=o.at_s)
-    if sleep.foreign_s < math.inf:
-        return record_monitor_wake(s, o._replace(since_s=sleep.foreign_s), probe)
-    if s.quirks.on_trial and (o.answer.slow or sleep.confirmations):
-        s = _quirks(s, asking_wakes=True, judged_s=o.at_s)  # it stayed down for as long as it was not asked
-    if o.answer.slow or (probe.bridged and sleep.stopped and sleep.confirmations <= 1):
-        s = _suspect_question(s, o)
-    return _sleep(s, until_s=min(sleep.until_s, sleep.confirmed_s))
+def record_monitor_wait(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """A command that waits for a spin-up proves the sleep before it, as a request does."""
+    spindle = record_monitor_wake(spindle, seen, probe)
+    if spindle.sleep.stopped:
+        spindle = _with_sleep(spindle, outcome=Outcome.STOPPED)
+    until_s = spindle.sleep.undisturbed_until_s
+    return _with_sleep(spindle, until_s=until_s, confirmed_s=until_s, proven=True)._replace(turned_s=seen.at_s)
 
 
-def _suspect_question(s: Spindle, o: Observation) -> Spindle:
-    """It may have woken the disk. Only a slow answer counts against one that was tried and acquitted."""
-    if s.quirks.asking_wakes is False and not o.answer.slow:
-        return s
-    strikes = s.quirks.ask_strikes + 1
-    verdict = True if o.answer.slow and strikes >= STRIKES else s.quirks.asking_wakes
-    return _quirks(s, ask_strikes=strikes, asking_wakes=verdict, judged_s=o.at_s)
+def record_found_awake(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """The disk turns, and no request has come. Another program woke it, or it woke by itself, or the query woke it."""
+    sleep, spindle = spindle.sleep, record_turning(spindle, seen, probe)
+    if sleep.foreign_s is not None:
+        return record_monitor_wake(spindle, seen._replace(since_s=sleep.foreign_s), probe)
+    if spindle.quirks.query_is_suspect and (seen.answer.slow or sleep.confirmations):
+        # The disk stayed down for as long as it was not asked.
+        spindle = with_quirks(spindle, asking_wakes=True, judged_s=seen.at_s)
+    woke_after_first_query = probe.bridged and sleep.stopped and sleep.confirmations <= 1
+    if seen.answer.slow or woke_after_first_query:
+        spindle = _with_query_suspected(spindle, seen)
+    return _with_credit_until(spindle, sleep.confirmed_s)
 
 
-def record_end(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    return _sleep(s, woke_s=o.at_s, end_s=min(s.sleep.end_s, o.since_s), until_s=min(s.sleep.until_s, o.since_s))
+def _with_query_suspected(spindle: Spindle, seen: Observation) -> Spindle:
+    """The service's own power query may have woken the disk."""
+    quirks = spindle.quirks
+    if quirks.asking_wakes is False and not seen.answer.slow:
+        # Power queries were shown not to wake this disk, so only a slow answer counts against them.
+        return spindle
+    spindle = with_quirks(spindle, ask_strikes=quirks.ask_strikes + 1, judged_s=seen.at_s)
+    if seen.answer.slow and spindle.quirks.ask_strikes >= STRIKES:
+        return with_quirks(spindle, asking_wakes=True)
+    return spindle
 
 
-def record_wake(s: Spindle, o: Observation, probe: ProbePolicy) -> Spindle:
-    """A request that waits for a spin-up proves the sleep before it. One fast one shows nothing."""
-    sleep, quirks, slow = s.sleep, s.quirks, o.waited_s >= SHORTEST_SPIN_UP_S
-    s = _sleep(s, served_s=o.at_s)
-    if quirks.on_trial and sleep.stopped:
-        s = _quirks(s, asking_wakes=slow, ask_strikes=STRIKES * slow, judged_s=o.at_s)
-    if slow and sleep.stopped:
-        mean_s = o.waited_s if quirks.spin_up_s is None else 0.8 * quirks.spin_up_s + 0.2 * o.waited_s
-        s = _quirks(s, obeys=True, failures=0, fast_wakes=0, monitor_wakes=0, spin_up_s=mean_s)
-        s = _sleep(s, outcome=Outcome.STOPPED, proven=True)
-    if slow:
-        # After a foreign command it may have spun and gone down again, which only its odometer can rule out.
-        return _sleep(s, until_s=min(sleep.end_s, sleep.foreign_s), spin_up_s=o.waited_s)._replace(turned_s=o.at_s)
-    if probe.on_trust or not sleep.stopped or sleep.foreign_s < math.inf or not o.telling:
-        return s
-    s = _quirks(s, fast_wakes=min(quirks.fast_wakes + 1, FAST_WAKES))
-    if not s.quirks.pretends:
-        return s
-    s = _quirks(s, obeys=False, failures=quirks.failures + 1)
-    return _sleep(s, outcome=Outcome.UNCONFIRMED)._replace(turned_s=o.at_s)
+# The wake.
 
 
+def record_end(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    end_s = spindle.sleep.end_s
+    spindle = _with_sleep(spindle, woke_s=seen.at_s, end_s=seen.earliest_s if end_s is None else end_s)
+    return _with_credit_until(spindle, seen.earliest_s)
+
+
+def record_wake(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
+    """The first request after a sleep has ended."""
+    waited_for_spin_up = seen.waited_s >= SHORTEST_SPIN_UP_S
+    if spindle.quirks.query_is_suspect and spindle.sleep.stopped:
+        # The disk was not asked during this sleep. If it stayed down this time, it was the queries that woke it before.
+        strikes = STRIKES if waited_for_spin_up else 0
+        spindle = with_quirks(spindle, asking_wakes=waited_for_spin_up, ask_strikes=strikes, judged_s=seen.at_s)
+    if waited_for_spin_up:
+        return _with_slow_wake(spindle, seen)
+    should_have_waited = spindle.sleep.stopped and spindle.sleep.foreign_s is None and seen.needs_platters
+    if should_have_waited and not probe.on_trust:
+        return _with_fast_wake(spindle, seen)
+    return spindle
+
+
+def _with_slow_wake(spindle: Spindle, seen: Observation) -> Spindle:
+    """The request waited for a spin-up, which proves the sleep before it."""
+    if spindle.sleep.stopped:
+        mean_s = spindle.quirks.spin_up_s or seen.waited_s
+        mean_s += NEW_SPIN_UP_WEIGHT * (seen.waited_s - mean_s)
+        spindle = with_quirks(spindle, obeys=True, failures=0, fast_wakes=0, monitor_wakes=0, spin_up_s=mean_s)
+        spindle = _with_sleep(spindle, outcome=Outcome.STOPPED, proven=True)
+    # After another program's command the disk may have spun and gone down again. Only its odometer can rule that out.
+    spindle = _with_sleep(spindle, until_s=spindle.sleep.undisturbed_until_s, spin_up_s=seen.waited_s)
+    return spindle._replace(turned_s=seen.at_s)
+
+
+def _with_fast_wake(spindle: Spindle, seen: Observation) -> Spindle:
+    """The drive's cache may serve one request at once, but it does not explain several wakes in a row."""
+    spindle = with_quirks(spindle, fast_wakes=min(spindle.quirks.fast_wakes + 1, FAST_WAKES))
+    if not spindle.quirks.pretends:
+        return spindle
+    spindle = with_quirks(spindle, obeys=False, failures=spindle.quirks.failures + 1)
+    return _with_sleep(spindle, outcome=Outcome.UNCONFIRMED)._replace(turned_s=seen.at_s)
+
+
+Record = Callable[[Spindle, Observation, ProbePolicy], Spindle]
 S, E = State, Evidence
-# Evidence that has no cell changes nothing.
+
+# This evidence changes no state. It changes how recently the disk is known to have been spinning.
+IN_ANY_STATE: dict[Evidence, Record] = {E.USED: record_use, E.MAY_HAVE_STOPPED: record_possible_stop}
+
 # fmt: off
-TRANSITIONS: dict[tuple[State, Evidence], tuple[State, Callable[[Spindle, Observation, ProbePolicy], Spindle]]] = {
+TRANSITIONS: dict[tuple[State, Evidence], tuple[State, Record]] = {
     (S.UNSEEN,      E.REQUEST):         (S.SPINNING_UP, record_unknown),
     (S.UNSEEN,      E.IN_USE):          (S.SPINNING,    record_turning),
     (S.UNSEEN,      E.SAYS_SPINNING):   (S.SPINNING,    record_turning),
     (S.UNSEEN,      E.SAYS_SLOW):       (S.SLOW,        record_turning),
     (S.UNSEEN,      E.SAYS_STANDBY):    (S.ASLEEP,      record_found_asleep),
-    (S.UNSEEN,      E.MAYBE_STANDBY):   (S.ASLEEP,      record_unknown),  # true or not, leaving it alone does no harm
+    (S.UNSEEN,      E.MAYBE_STANDBY):   (S.ASLEEP,      record_unknown),  # Leaving the disk alone does no harm.
     (S.UNSEEN,      E.SAYS_NOTHING):    (S.DOUBTFUL,    record_unknown),
     (S.UNSEEN,      E.SUSPENDED):       (S.ASLEEP,      record_unknown),
     (S.UNSEEN,      E.PRESUMED):        (S.SPINNING,    record_nothing),
@@ -327,16 +565,16 @@ TRANSITIONS: dict[tuple[State, Evidence], tuple[State, Callable[[Spindle, Observ
     (S.SLOW,        E.RESUMED):         (S.UNSEEN,      record_unknown),
 
     (S.STOP_SENT,   E.REQUEST):         (S.SPINNING_UP, record_end),
-    (S.STOP_SENT,   E.STOP_SENT):       (S.STOP_SENT,   record_stop_sent),  # by the next route
+    (S.STOP_SENT,   E.STOP_SENT):       (S.STOP_SENT,   record_stop_sent),  # The next kind of stop is tried.
     (S.STOP_SENT,   E.STOP_TAKEN):      (S.STOP_SENT,   record_stop_taken),
     (S.STOP_SENT,   E.TAKEN_LATE):      (S.STOP_SENT,   record_taken_late),
     (S.STOP_SENT,   E.STOP_FAILED):     (S.SPINNING,    record_failure),
     (S.STOP_SENT,   E.SAYS_SPINNING):   (S.SPINNING,    record_ignored),
-    (S.STOP_SENT,   E.SAYS_SLOW):       (S.SLOW,        record_ignored),  # standby_y is no stop
+    (S.STOP_SENT,   E.SAYS_SLOW):       (S.SLOW,        record_ignored),  # standby_y is not a stop.
     (S.STOP_SENT,   E.SAYS_STANDBY):    (S.ASLEEP,      record_confirmation),
     (S.STOP_SENT,   E.MAYBE_STANDBY):   (S.DOUBTFUL,    record_nothing),
     (S.STOP_SENT,   E.SAYS_NOTHING):    (S.DOUBTFUL,    record_nothing),
-    (S.STOP_SENT,   E.SUSPENDED):       (S.ASLEEP,      record_nothing),  # only its wake can earn it credit
+    (S.STOP_SENT,   E.SUSPENDED):       (S.ASLEEP,      record_nothing),  # Only the wake can prove the sleep.
     (S.STOP_SENT,   E.RESUMED):         (S.UNSEEN,      record_unknown),
 
     (S.ASLEEP,      E.REQUEST):         (S.SPINNING_UP, record_end),
@@ -346,26 +584,27 @@ TRANSITIONS: dict[tuple[State, Evidence], tuple[State, Callable[[Spindle, Observ
     (S.ASLEEP,      E.FOREIGN_COMMAND): (S.ASLEEP,      record_foreign_command),
     (S.ASLEEP,      E.FOREIGN_UNKNOWN): (S.DOUBTFUL,    record_foreign_command),
     (S.ASLEEP,      E.FOREIGN_USE):     (S.SPINNING,    record_monitor_wake),
-    (S.ASLEEP,      E.FOREIGN_WAITED):  (S.SPINNING,    record_monitor_wake),
+    (S.ASLEEP,      E.FOREIGN_WAITED):  (S.SPINNING,    record_monitor_wait),
     (S.ASLEEP,      E.RESUMED):         (S.UNSEEN,      record_unknown),
 
     (S.DOUBTFUL,    E.REQUEST):         (S.SPINNING_UP, record_end),
     (S.DOUBTFUL,    E.SAYS_SPINNING):   (S.SPINNING,    record_found_awake),
     (S.DOUBTFUL,    E.SAYS_SLOW):       (S.SLOW,        record_found_awake),
     (S.DOUBTFUL,    E.SAYS_STANDBY):    (S.ASLEEP,      record_confirmation),
-    (S.DOUBTFUL,    E.READING):         (S.SPINNING,    record_reading),  # for a user's order
+    (S.DOUBTFUL,    E.READING):         (S.SPINNING,    record_reading),  # A user has ordered a stop.
     (S.DOUBTFUL,    E.STOP_SENT):       (S.STOP_SENT,   record_stop_sent),
     (S.DOUBTFUL,    E.FOREIGN_COMMAND): (S.DOUBTFUL,    record_foreign_command),
     (S.DOUBTFUL,    E.FOREIGN_UNKNOWN): (S.DOUBTFUL,    record_foreign_command),
     (S.DOUBTFUL,    E.FOREIGN_USE):     (S.SPINNING,    record_monitor_wake),
-    (S.DOUBTFUL,    E.FOREIGN_WAITED):  (S.SPINNING,    record_monitor_wake),
+    (S.DOUBTFUL,    E.FOREIGN_WAITED):  (S.SPINNING,    record_monitor_wait),
     (S.DOUBTFUL,    E.RESUMED):         (S.UNSEEN,      record_unknown),
 
     (S.SPINNING_UP, E.SERVED):          (S.SPINNING,    record_wake),
     (S.SPINNING_UP, E.NO_COMPLETION):   (S.DOUBTFUL,    record_nothing),
     (S.SPINNING_UP, E.TAKEN_LATE):      (S.SPINNING_UP, record_taken_late),
-    (S.SPINNING_UP, E.FOREIGN_USE):     (S.SPINNING,    record_monitor_wake),  # the kernel started it for a command
-    (S.SPINNING_UP, E.FOREIGN_WAITED):  (S.SPINNING,    record_monitor_wake),
+    (S.SPINNING_UP, E.FOREIGN_UNKNOWN): (S.DOUBTFUL,    record_foreign_command),
+    (S.SPINNING_UP, E.FOREIGN_USE):     (S.SPINNING,    record_monitor_wake),  # Runtime PM started the disk for it.
+    (S.SPINNING_UP, E.FOREIGN_WAITED):  (S.SPINNING,    record_monitor_wait),
     (S.SPINNING_UP, E.RESUMED):         (S.UNSEEN,      record_unknown),
 }
 # fmt: on

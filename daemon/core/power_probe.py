@@ -1,213 +1,240 @@
-"""When a disk is asked whether it spins, when it is read, and what comes of both. Neither may wake it."""
+"""When a disk is asked for its power state, when its SMART data is read, and what is done with the answers.
+
+`questions.may_send` decides whether such a command is safe. This file decides when one is useful.
+"""
 
 import math
 from bisect import bisect
-from collections.abc import Sequence
 from enum import Enum, auto
 
-from spinwise.daemon.core import evidence
+from spinwise.daemon.core import evidence, questions
 from spinwise.daemon.core.disk import Disk, Sent
 from spinwise.daemon.core.events import Announce, Now, Replan
-from spinwise.daemon.core.power import MAY_SLEEP, Evidence, Observation, State
-from spinwise.daemon.protocols.commands import action_of
+from spinwise.daemon.core.foreign import ForeignCommands
+from spinwise.daemon.core.power import Evidence
+from spinwise.daemon.core.questions import JUST_NOW_S, LATELY_S, PowerQuery, Purpose
+from spinwise.daemon.core.self_test import SelfTest, SelfTestWatch
 from spinwise.daemon.protocols.exchanges import Answer, Ask, Read, ReadResult
-from spinwise.daemon.protocols.kinds import ROUTES, RUNTIME_PM, Dialect
+from spinwise.daemon.protocols.kinds import ROUTES, Dialect
 from spinwise.daemon.protocols.messages import Says
 from spinwise.daemon.quirks import STRIKES, Quirks
-from spinwise.daemon.tracing.tracer import Sighting
 from spinwise.learner.energy import HOUR_S
 from spinwise.learner.text import HEALTH_COUNTS
 
-READ_EVERY_S = 600.0  # while it is in use
-JUST_NOW_S, LATELY_S = 3.0, 30.0  # the second is shorter than any disk's own standby timer
-SEE_USE_S = LATELY_S - 5.0  # looks that are this far apart leave time for a reading after a request
-SCRIPT_S = 3.0  # one that changes a setting often stops the disk next, which a reading might undo
-LONGEST_SPIN_DOWN_S = 3.0  # some disks report the stop done while they are still on their way down
-STUCK_AFTER_S = 6 * HOUR_S  # the last tenth of the longest self-test takes half as long
-TRIAL_S = HOUR_S  # how long a disk on trial goes unasked, doubled for each further strike
-# How often a disk is asked: until it has been quiet for each of these times, and after that. Each interval divides the
-# next, so that all disks that are due are asked at one look.
+READ_EVERY_S = 600.0  # A disk that is in use is read this often.
+SEE_USE_S = LATELY_S - 5.0  # Looks that are this far apart leave time for a reading after a request.
+SCRIPT_S = 3.0  # A script that changes a setting often stops the disk next, and a reading before then could undo that.
+LONGEST_SPIN_DOWN_S = 3.0  # Some disks report a stop as done while they are still on their way down.
+UNASKED_S = HOUR_S  # A disk that queries may wake is left unasked for this long, doubled for each further strike.
+MOST_DOUBLINGS = 10
+
+# A disk is asked at the first interval until it has been quiet for QUIET_S[0], at the second until QUIET_S[1], and then
+# at the third. Each interval divides the next, so that all disks that are due are asked at one wake-up of the service.
 QUIET_S = (280.0, 3000.0)
-ASK_AWAKE_S, ASK_ASLEEP_S = (240.0, 240.0, 240.0), (10.0, 120.0, 240.0)
-ASK_ON_TRUST_S = (10.0, 240.0, 3600.0)  # each question runs a program, and its sleep needs no proof
-_TURNS = (Evidence.SAYS_SPINNING, Evidence.SAYS_SLOW)
+ASK_TURNING_S = (240.0, 240.0, 240.0)
+ASK_ASLEEP_S = (10.0, 120.0, 240.0)
+ASK_ON_TRUST_S = (10.0, 240.0, 3600.0)  # Each of these queries runs a program, and the sleep needs no proof.
 
 
 class Task(Enum):
     ASK = auto()
-    READ = auto()  # if it is known to spin
-    READ_ANYWAY = auto()  # for a user's order
+    READ = auto()
+    READ_FOR_ORDER = auto()
 
 
 class PowerProbe:
-    def __init__(self, disk: Disk) -> None:
-        self.disk = disk
+    def __init__(self, disk: Disk, foreign: ForeignCommands, self_test: SelfTestWatch) -> None:
+        self._disk, self._foreign, self._self_test = disk, foreign, self_test
         self.tasks: tuple[Task, ...] = ()
-        self._begin_s, self._repeat_s = -math.inf, math.inf  # when they may begin; when a reading is to be repeated
-        self.self_testing: bool | None = False  # by the last reading. None: it gave no clear answer, or was put off
-        self._if_silent = Evidence.SAYS_NOTHING
-        self._asked_s = self._read_s = self._settings_s = -math.inf
+        self._begin_s = 0.0  # The tasks wait until this time.
+        self._read_again_s: float | None = None  # A reading is due then, for a self-test or a changed setting.
+        self._if_unseen = Evidence.SAYS_NOTHING  # what to assume of an unseen disk that cannot be asked
+        self._asked_s: float | None = None
+        self._read_s: float | None = None
+        self._settings_read_s: float | None = None
 
     def due_s(self, now_s: float) -> float:
-        waits_for_use = self._unchecked and self.disk.state is State.SPINNING and self.disk.needs_prompt_looks
-        return min(self._begin_s if self.tasks else self._repeat_s, now_s + SEE_USE_S if waits_for_use else math.inf)
+        due_s = self._begin_s if self.tasks else self._read_again_s or math.inf
+        # Only a request can show that such a disk spins, and it has to be seen in time for a reading to follow.
+        disk = self._disk
+        if self._self_test.needs_reading and questions.is_ready(disk) and questions.needs_prompt_looks(disk):
+            return min(due_s, now_s + SEE_USE_S)
+        return due_s
 
-    @property
-    def _unchecked(self) -> bool:
-        """Whether a self-test has yet to be ruled out."""
-        return self.self_testing is None or bool(self.disk.spindle.quirks.self_test_until_s)
+    def routine_query_s(self, quiet_s: float) -> float:
+        """When the disk is next asked unprompted. It can stop or wake by itself, with no counter moving."""
+        disk, query = self._disk, questions.power_query(self._disk)
+        if query is PowerQuery.FORBIDDEN or questions.is_stopping(disk) or questions.is_waking(disk):
+            return math.inf
+        asked_s = self._asked_s or 0.0
+        if questions.is_turning(disk):
+            if query < PowerQuery.UNTESTED and not evidence.silence_means_spinning(disk):
+                return math.inf
+            known_s = max(asked_s, questions.last_spinning_s(disk) or 0.0)
+            return _next_multiple(ASK_TURNING_S[bisect(QUIET_S, quiet_s)], known_s)
+        every_s = (ASK_ON_TRUST_S if disk.probe_policy.on_trust else ASK_ASLEEP_S)[bisect(QUIET_S, quiet_s)]
+        if disk.quirks.query_is_suspect and disk.sleep.stopped:
+            if disk.sleep.confirmations:
+                return asked_s + every_s
+            return asked_s + UNASKED_S * 2.0 ** min(disk.quirks.ask_strikes - STRIKES, MOST_DOUBLINGS)
+        return _next_multiple(every_s, asked_s) if query >= PowerQuery.UNTESTED else math.inf
 
-    @property
-    def free(self) -> bool:
-        return not (self.tasks or self.disk.sent or self.disk.foreign)
+    # What calls for a query or a reading.
 
-    def want(self, *tasks: Task, at_s: float = -math.inf) -> None:
+    def want(self, *tasks: Task, at_s: float = 0.0) -> None:
+        """These tasks go before any that are waiting, and begin no sooner than `at_s`."""
         self.tasks, self._begin_s = tuple(dict.fromkeys((*tasks, *self.tasks))), at_s
 
-    def question_s(self, quiet_s: float) -> float:
-        """When it is next asked unprompted, since neither its own timer nor every wake moves a counter."""
-        disk, quirks, sleep = self.disk, self.disk.spindle.quirks, self.disk.spindle.sleep
-        if not disk.may_ask or disk.sample.suspended or disk.state in (State.STOP_SENT, State.SPINNING_UP):
-            return math.inf
-        intervals = ASK_AWAKE_S if disk.turning else ASK_ON_TRUST_S if disk.probe.on_trust else ASK_ASLEEP_S
-        every_s = intervals[bisect(QUIET_S, quiet_s)]
-        if quirks.on_trial and sleep.stopped and not disk.turning:
-            unasked_s = every_s if sleep.confirmations else TRIAL_S * 2 ** min(quirks.ask_strikes - STRIKES, 10)
-            return self._asked_s + unasked_s
-        if not (disk.askable or (disk.turning and evidence.silence_is_spinning(quirks, disk.probe))):
-            return math.inf
-        return (max(self._asked_s, disk.spun_s if disk.turning else 0.0) // every_s + 1) * every_s
-
-    def on_request(self, now_s: float) -> None:
-        """Its health is read now and then while it is in use, and its odometer after each wake."""
-        if self.disk.state is State.SPINNING:
-            unsettled = self.disk.spindle.sleep.served_s == now_s
-            if unsettled or now_s >= self._read_s + READ_EVERY_S:
-                self._read_s = now_s
-                self.want(Task.ASK, Task.READ)
-
-    def on_foreign_command(self, seen: Sighting, now: Now) -> None:
-        self.disk.on_foreign_command(seen, action := action_of(seen.cdb), now)
-        if seen.ok and action in evidence.CHANGES_SETTINGS:
-            self._settings_s, self._repeat_s = -math.inf, now.s + SCRIPT_S
-
-    def check_for_self_test(self) -> None:
-        """While it is known to spin. One that can be asked is checked before its stop instead."""
-        if self._unchecked and not self.disk.answers:
-            self.want(Task.ASK, Task.READ)
-
     def on_first_sight(self, if_silent: Evidence) -> None:
-        """For a disk of which nothing is known, with what is to be assumed if it cannot say."""
-        self._if_silent = Evidence.PRESUMED if self.disk.info.bus == "loop" else if_silent  # no command can wake that
+        """Nothing is known of the disk. `if_silent` is what to assume if it cannot say whether it spins."""
+        # No command can wake a loop device, so it is safe to take one for spinning.
+        self._if_unseen = Evidence.PRESUMED if self._disk.info.bus == "loop" else if_silent
         self.want(Task.ASK, Task.READ)
 
+    def on_request(self, ends_wake: bool, now_s: float) -> None:
+        """The odometer is read after each wake, and the disk's health now and then while it is in use."""
+        is_due = ends_wake or self._read_s is None or now_s >= self._read_s + READ_EVERY_S
+        if is_due and questions.is_ready(self._disk):
+            self._read_s = now_s
+            self.want(Task.ASK, Task.READ)
+
+    def on_setting_changed(self, now_s: float) -> None:
+        """Another program has set a timer, the APM level or a mode page."""
+        self._settings_read_s, self._read_again_s = None, now_s + SCRIPT_S
+
+    def check_for_self_test(self) -> None:
+        """A disk that cannot be asked is read now, while it is known to spin. Any other is read before its stop."""
+        if self._self_test.needs_reading and questions.power_query(self._disk) is not PowerQuery.RELIABLE:
+            self.want(Task.ASK, Task.READ)
+
     def proceed(self, now: Now) -> None:
-        """Begins the next task, once the disk is free."""
-        disk = self.disk
-        if now.s >= self._repeat_s and not self.tasks:
-            self.tasks, self._repeat_s = (Task.READ,), math.inf
-        while self.tasks and now.s >= self._begin_s and not disk.sent and not disk.foreign:
+        """Begins the next task, once no command is under way."""
+        if self._read_again_s is not None and now.s >= self._read_again_s and not self.tasks:
+            self.tasks, self._read_again_s = (Task.READ,), None
+        while self.tasks and now.s >= self._begin_s and not self._disk.sent and not self._foreign.run:
             task, self.tasks = self.tasks[0], self.tasks[1:]
             if task is Task.ASK:
                 self._ask(now)
-            elif not disk.around.dry_run:
-                self._read(now.s, task is Task.READ_ANYWAY)
+            else:
+                self._read(Purpose.ORDERED_READING if task is Task.READ_FOR_ORDER else Purpose.READING, now.s)
+
+    # Power queries.
+
+    def _ask(self, now: Now) -> None:
+        disk = self._disk
+        dialects = self._dialects_to_ask_in()
+        if dialects and questions.may_send(disk, Purpose.POWER_QUERY, now.s):
+            tests_its_word = not disk.quirks.truthful and questions.is_known_to_spin(disk, now.s, JUST_NOW_S)
+            disk.send(Ask(dialects, must_spin=tests_its_word), now.s)
+        else:
+            self._asked_s = now.s
+            self._on_silence(now)
+
+    def _dialects_to_ask_in(self) -> dict[str, Dialect]:
+        disk, quirks = self._disk, self._disk.quirks
+        has_answered_asleep = quirks.truthful and quirks.obeys
+        if questions.is_unseen(disk) and not has_answered_asleep:
+            safe = disk.kind.at_first_sight
+            return {safe: disk.kind.dialects[safe]} if safe else {}
+        # After a SCSI stop, the kernel might start the disk for an ATA query.
+        stopped_by_scsi = quirks.route in ROUTES and ROUTES[quirks.route].family == "scsi"
+        dialects = self._dialects(only_scsi=stopped_by_scsi)
+        if quirks.truthful and quirks.dialect in dialects:
+            return {quirks.dialect: dialects[quirks.dialect]}
+        if questions.is_turning(disk):
+            return dialects
+        return dict(list(dialects.items())[:1])
+
+    def _dialects(self, only_scsi: bool = False) -> dict[str, Dialect]:
+        dialects = self._disk.kind.dialects
+        if (only_scsi or self._disk.plan.command == "scsi") and "scsi" in dialects:
+            return {"scsi": dialects["scsi"]}
+        return dict(dialects)
 
     def on_answers(self, answers: list[Answer], sent: Sent, now: Now) -> None:
-        disk = self.disk
-        self._asked_s, overtaken = sent.at_s, disk.requests != sent.requests
-        in_use = sent.at_s - disk.used_s < JUST_NOW_S
-        for left, answer in enumerate(answers, 1 - len(answers)):
-            tested = disk.spindle.quirks.truthful or sent.state is not State.SPINNING
-            if overtaken and tested and answer.says in (Says.STANDBY, Says.SLOW):
-                continue  # it tells of the time before the request
-            if disk.foreign and answer.says is not Says.STANDBY:
-                answer = Answer(Says.UNKNOWN)  # another program's command may be why it spins, or was slow
-            answer = answer._replace(slow=answer.slow and not disk.probe.on_trust)
-            disk.set_state(disk.spindle._replace(quirks=evidence.learned_from(answer, disk.spindle)), now)
-            found = evidence.evidence_in(answer, disk.spindle, disk.probe, in_use)
-            early = disk.state is State.STOP_SENT and now.s < disk.spindle.sleep.from_s + LONGEST_SPIN_DOWN_S
-            if early and found in _TURNS and not (answer.slow or disk.probe.on_trust):
-                self.want(Task.ASK, at_s=now.s + 1.0)
-            elif found is not Evidence.SAYS_NOTHING:
-                disk.observe(Observation(found, sent.at_s, answer=answer), now)
-            elif not left or disk.foreign:
-                self._hear_nothing(now)
-            if found is Evidence.MAYBE_STANDBY:
-                self.tasks = tuple(task for task in self.tasks if task is not Task.READ)
+        """There is an answer for each dialect that was tried."""
+        self._asked_s = sent.at_s
+        for number, answer in enumerate(answers, 1):
+            if not evidence.is_out_of_date(answer, self._disk, sent):
+                self._on_answer(answer, sent.at_s, now, is_last=number == len(answers))
+
+    def _on_answer(self, answer: Answer, asked_s: float, now: Now, is_last: bool) -> None:
+        disk = self._disk
+        if self._foreign.run and answer.says is not Says.STANDBY:
+            answer = Answer(Says.UNKNOWN)  # Another program's command may be why the disk spins, or was slow.
+        if disk.probe_policy.on_trust:
+            answer = answer._replace(slow=False)  # It may have been hdparm that was slow to start.
+        disk.learn(now, **evidence.quirks_shown_by(answer, disk))
+        found = evidence.evidence_in(answer, disk, asked_s)
+        if self._may_still_be_stopping(found, answer, now.s):
+            self.want(Task.ASK, at_s=now.s + 1.0)
+        elif found is not Evidence.SAYS_NOTHING:
+            disk.observe(found, now, at_s=asked_s, answer=answer)
+        elif is_last or self._foreign.run:
+            self._on_silence(now)
+        if found is Evidence.MAYBE_STANDBY:
+            self.tasks = tuple(task for task in self.tasks if task is not Task.READ)
+
+    def _may_still_be_stopping(self, found: Evidence, answer: Answer, now_s: float) -> bool:
+        disk, stopped_s = self._disk, self._disk.sleep.from_s
+        if found not in (Evidence.SAYS_SPINNING, Evidence.SAYS_SLOW) or answer.slow or disk.probe_policy.on_trust:
+            return False
+        return questions.is_stopping(disk) and stopped_s is not None and now_s < stopped_s + LONGEST_SPIN_DOWN_S
+
+    def _on_silence(self, now: Now) -> None:
+        found = evidence.evidence_in_silence(self._disk, self._if_unseen)
+        self._disk.observe(found, now)
+        if found is Evidence.IN_USE:  # The disk is now known to spin, so its word can be tested.
+            self.want(Task.ASK)
+
+    # Readings.
+
+    def _read(self, purpose: Purpose, now_s: float) -> None:
+        disk = self._disk
+        dialects = {name: dialect for name, dialect in self._dialects().items() if dialect.vitals}
+        if not dialects or not disk.plan.self_test_check or disk.around.dry_run:
+            return
+        is_first = self._settings_read_s is None
+        if not questions.may_send(disk, purpose, now_s):
+            if questions.is_ready(disk):
+                self._self_test.on_reading_put_off(is_first)
+            return
+        with_settings = self._settings_read_s is None or now_s >= self._settings_read_s + READ_EVERY_S
+        # Running smartctl is dear, so it is only run where a self-test is in question.
+        may_be_testing = self._self_test.status(now_s) in (SelfTest.RUNNING, SelfTest.SUSPECTED)
+        may_be_testing |= disk.quirks.self_test_until_s is not None
+        by_smartctl = disk.kind.by_smartctl and (is_first or may_be_testing or purpose is Purpose.ORDERED_READING)
+        self._read_s = now_s
+        if with_settings:
+            self._settings_read_s = now_s
+        disk.send(Read(dialects, disk.quirks._asdict(), with_settings, by_smartctl), now_s)
 
     def on_reading(self, result: ReadResult, now: Now) -> None:
-        disk, before = self.disk, self.disk.spindle.quirks
-        reading, self.self_testing = result.reading, None
+        disk, before = self._disk, self._disk.quirks
         if not result.clear:
+            self._self_test.on_no_answer()
             return
-        disk.observe(Observation(Evidence.READING, now.s, reading=reading), now)
-        # Some old disks say for ever after a test that it is about to end.
-        stuck_s = (before.self_test_stuck_s or now.s + STUCK_AFTER_S) if reading.get("self_test_left") == 0 else None
-        self.self_testing = bool(reading.get("self_testing")) and now.s < (stuck_s or math.inf)
-        if reading.get("self_testing") is not None and not disk.foreign:  # or else one may have begun since
-            disk.learn(now, self_test_stuck_s=stuck_s, self_test_until_s=None)
-        # Later, nothing would show that a disk which cannot be asked still turns.
-        self._repeat_s = now.s + LATELY_S / 2 if self.self_testing and not disk.answers else math.inf
-        if news := _health_news(before, disk.spindle.quirks):
+        disk.observe(Evidence.READING, now, reading=result.reading)
+        self._self_test.on_reading(result.reading, self._foreign.run is None, now)
+        self._read_again_s = None
+        if self._self_test.status(now.s) is SelfTest.RUNNING and questions.power_query(disk) < PowerQuery.RELIABLE:
+            # Each reading shows that the disk still spins, which nothing else would, and so makes the next one safe.
+            self._read_again_s = now.s + LATELY_S / 2
+        if news := _health_news(before, disk.quirks):
             disk.effects.append(Announce(disk.info, "health", problem=news))
         disk.effects.append(Replan())
 
-    def _ask(self, now: Now) -> None:
-        disk, quirks = self.disk, self.disk.spindle.quirks
-        dialects, spins = self._dialects(), disk.state is State.SPINNING and now.s - disk.spun_s < JUST_NOW_S
-        names: Sequence[str | None] = list(dialects)
-        if quirks.truthful and quirks.dialect in dialects:
-            names = [quirks.dialect]
-        if disk.state is State.UNSEEN and not (quirks.truthful and quirks.obeys):  # it has not answered while asleep
-            names, dialects = [disk.kind.at_first_sight], dict(disk.kind.dialects)
-        dialects = {name: dialects[name] for name in names[: None if disk.turning else 1] if name}
-        trial = quirks.on_trial and disk.state in MAY_SLEEP
-        harmless = disk.may_ask and not disk.sample.suspended and (spins or trial or quirks.safe_to_ask)
-        if dialects and harmless and (disk.turning or quirks.truthful is not False):
-            disk.send(Ask(dialects, must_spin=spins and not quirks.truthful), now.s)
-        else:
-            self._asked_s = now.s
-            self._hear_nothing(now)
 
-    def _hear_nothing(self, now: Now) -> None:
-        disk, found = self.disk, Evidence.SAYS_NOTHING
-        if disk.sample.suspended and disk.spindle.quirks.route == RUNTIME_PM and not disk.spindle.quirks.pretends:
-            found = Evidence.SUSPENDED
-        elif disk.state is State.STOP_SENT and not disk.may_ask:
-            found = Evidence.SAYS_STANDBY  # its owner vouches for it
-        elif disk.state is State.ASLEEP and disk.spindle.sleep.foreign_s < math.inf:
-            found = Evidence.FOREIGN_UNKNOWN
-        elif disk.state is State.UNSEEN and (found := self._if_silent) is Evidence.IN_USE:
-            self.want(Task.ASK)  # now its word can be tested
-        disk.observe(Observation(found, now.s, now.s), now)
-
-    def _read(self, now_s: float, anyway: bool) -> None:
-        disk, quirks = self.disk, self.disk.spindle.quirks
-        dialects = {name: dialect for name, dialect in self._dialects(vitals=True).items() if dialect.vitals}
-        known = disk.state is State.SPINNING and now_s - disk.spun_s < LATELY_S
-        if not (dialects and disk.plan.self_test_check):
-            return
-        if not disk.sample.suspended and (known or anyway):
-            settings = now_s >= self._settings_s + READ_EVERY_S
-            unchecked = self._settings_s == -math.inf or quirks.self_test_until_s or self.self_testing or anyway
-            self._read_s, self._settings_s = now_s, now_s if settings else self._settings_s
-            disk.send(Read(dialects, quirks._asdict(), settings, disk.kind.by_smartctl and bool(unchecked)), now_s)
-        elif self._settings_s == -math.inf and disk.state is State.SPINNING:
-            self.self_testing = None
-
-    def _dialects(self, vitals: bool = False) -> dict[str, Dialect]:
-        """After a SCSI stop the kernel might start the disk for an ATA question."""
-        disk, route = self.disk, ROUTES.get(self.disk.spindle.quirks.route or "")
-        by_scsi = disk.plan.command == "scsi" or (route and route.family == "scsi" and not vitals)
-        if by_scsi and "scsi" in disk.kind.dialects:
-            return {"scsi": disk.kind.dialects["scsi"]}
-        return dict(disk.kind.dialects)
+def _next_multiple(every_s: float, after_s: float) -> float:
+    return (after_s // every_s + 1) * every_s
 
 
 def _health_news(before: Quirks, after: Quirks) -> str:
-    news = ["it has failed its SMART check"] if after.passed is False and before.passed is not False else []
+    news = []
+    if after.passed is False and before.passed is not False:
+        news.append("it has failed its SMART check")
     for key, words in HEALTH_COUNTS.items():
-        if (old := getattr(before, key)) is not None and (new := getattr(after, key)) > old:
+        old, new = getattr(before, key), getattr(after, key)
+        if old is not None and new > old:
             news.append(f"its {words} rose from {old} to {new}")
     return "; ".join(news)

@@ -7,12 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from spinwise.daemon.core import events as e
-from spinwise.daemon.core import restart, vetoes
+from spinwise.daemon.core import questions, restart, vetoes
+from spinwise.daemon.core.disk import Sent
 from spinwise.daemon.core.events import Effect, Now
 from spinwise.daemon.core.group_state import GroupState
-from spinwise.daemon.core.power import MAY_SLEEP, Evidence, State
+from spinwise.daemon.core.member import Member
+from spinwise.daemon.core.power import Evidence, has_sped_up, has_woken
 from spinwise.daemon.core.power_probe import Task
-from spinwise.daemon.protocols.exchanges import Ask
+from spinwise.daemon.core.questions import PowerQuery
+from spinwise.daemon.protocols.exchanges import Ask, Change, TrialWake
 from spinwise.daemon.protocols.messages import Receipt
 from spinwise.daemon.tracing.tracer import OURSELVES
 from spinwise.daemon.veto import Veto
@@ -25,7 +28,8 @@ from spinwise.learner.settings import DAY_S
 
 def step(state: GroupState, event: e.Event, now: Now) -> list[Effect]:
     HANDLERS[event if isinstance(event, e.Notice) else type(event)](state, event, now)
-    if not isinstance(event, e.Ended | e.Traced):  # `Counters` follows what is traced
+    # Nothing follows a group's last event, and the loop sends `Counters` after whatever it has traced.
+    if not isinstance(event, e.Ended | e.Traced):
         state.proceed(now)
     return state.group.take_effects()
 
@@ -33,7 +37,7 @@ def step(state: GroupState, event: e.Event, now: Now) -> list[Effect]:
 def on_joined(state: GroupState, event: e.Joined, now: Now) -> None:
     group, controller, dry_run = state.group, state.group.controller, event.around.dry_run
     group.follow(event.plans, event.around, now)
-    if event.caps and controller.dry:  # the real budget pays for stops that the log may lack, even in a dry run
+    if event.caps and controller.dry:  # The real budget pays for stops that the log may lack, even in a dry run.
         group.tell(DryRun(now.s, False))
     for at_s, level in event.caps:
         per_day = controller.budget.per_day or group.disks[0].plan.settings.cycles_per_day or 0.0
@@ -44,18 +48,21 @@ def on_joined(state: GroupState, event: e.Joined, now: Now) -> None:
     if event.booted:
         group.tell(Boot(now.s))
     for device, member in state.members.items():
-        if member.disk.state is State.UNSEEN:
-            member.on_first_sight(Evidence.IN_USE if dry_run or device in event.just_started else Evidence.SAYS_NOTHING)
+        if questions.is_unseen(member.disk):
+            has_started = dry_run or device in event.just_started
+            member.probe.on_first_sight(Evidence.IN_USE if has_started else Evidence.SAYS_NOTHING)
         member.disk.note(now.s)
         if not group.idle:
             member.disk.log.between_periods(now.s, controller)
+    if any(disk.sleep.stopped and disk.conditions is None for disk in group.disks):
+        group.effects.append(e.Check())  # A sleep is carried on, and its wake will be judged against these conditions.
 
 
 def on_planned(state: GroupState, event: e.Planned, now: Now) -> None:
     group, attempt = state.group, state.stopping.attempt
     group.follow(event.plans, event.around, now)
-    for disk in group.disks if event.reload else ():
-        disk.forgive()
+    if event.reload:
+        state.stopping.forget_failures(now.s)
     if attempt and not attempt.ordered and group.settings() != group.configured:
         state.stopping.call_off(Veto("its settings have changed", 1.0), now)
     group.configure(now.s, always=event.reload)
@@ -73,43 +80,71 @@ def on_traced(state: GroupState, event: e.Traced, now: Now) -> None:
     state.group.suspects.see(seen, event.device is not None, event.writeback_s)
     if seen.who == OURSELVES:
         return
-    if event.device and seen.kind == "command":
-        state.members[event.device].on_foreign_command(seen, now)
-    elif event.device:
-        state.members[event.device].disk.on_traced_request(seen.at_s, now)
+    if seen.kind == "command":
+        if event.device:
+            state.members[event.device].on_traced_command(seen, now)
+        return
+    if seen.kind == "dirty":
+        state.group.on_cached_write(seen.at_s, event.writeback_s)
+    if event.device:
+        state.members[event.device].foreign.on_traced_request(seen.at_s, now)
         state.look_soon(now.s)
-    if seen.who and seen.kind != "command":
+    if seen.who:
         state.stopping.on_programs_request(event.device is not None, now)
 
 
 def on_answered(state: GroupState, event: e.Answered, now: Now) -> None:
     member = state.members[event.device]
-    disk, sent, attempt = member.disk, member.disk.sent, state.stopping.attempt
+    sent = member.disk.sent
     assert sent is not None
-    if disk.changing:
-        disk.on_sent(event.sample, event.commands, now)
-        # I/O that began and ended within a quick command spun nothing up, so it must not start a loop of stops.
-        taken = event.result and event.result.receipt is Receipt.TAKEN
-        if taken and now.s < sent.at_s + SHORTEST_IDLE_S and not event.sample.counters.in_flight:
-            disk.ignore_io(event.sample)
-        state.stopping.on_result(member, sent.at_s, event.result, now)
-        state.look(member, event.sample, now)
+    if isinstance(sent.exchange, Change):
+        _on_change_answered(state, member, sent, event, now)
         return
     state.look(member, event.sample, now)
-    disk.on_sent(event.sample, event.commands, now)
-    before, slowed = disk.state, disk.log.open is not None and disk.log.open.slow_at_s is not None
+    member.activity.on_exchange_ended(sent, event.sample, event.commands, now)
+    if not isinstance(sent.exchange, TrialWake):
+        _on_query_answered(state, member, sent, event, now)
+    elif state.stopping.trial:
+        state.stopping.trial.on_result(member.disk, event.result, now)
+
+
+def _on_change_answered(state: GroupState, member: Member, sent: Sent, event: e.Answered, now: Now) -> None:
+    member.activity.on_exchange_ended(sent, event.sample, event.commands, now)
+    was_taken = event.result is not None and event.result.receipt is Receipt.TAKEN
+    if was_taken and now.s < sent.at_s + SHORTEST_IDLE_S and not event.sample.counters.in_flight:
+        # I/O that began and ended within a quick command spun nothing up, so it must not start a loop of stops.
+        member.disk.take_sample(event.sample, now.s)
+    state.stopping.on_result(member, sent.at_s, event.result, now)
+    state.look(member, event.sample, now)
+
+
+def _on_query_answered(state: GroupState, member: Member, sent: Sent, event: e.Answered, now: Now) -> None:
+    disk, before, attempt = member.disk, member.disk.spindle, state.stopping.attempt
     if isinstance(sent.exchange, Ask):
-        member.on_answers(event.result, sent, now)
+        member.probe.on_answers(event.result, sent, now)
+        restart.on_query_answered(disk, now)
     else:
-        member.on_reading(event.result, now)
-    woke = before in MAY_SLEEP and disk.turning and not (attempt and attempt.ordered)
-    if woke or (slowed and (before, disk.state) == (State.SLOW, State.SPINNING)):
+        member.probe.on_reading(event.result, now)
+    is_for_an_order = attempt is not None and attempt.ordered
+    was_slowed_by_us = disk.log.open is not None and disk.log.open.slow_at_s is not None
+    has_woken_unasked = has_woken(before, disk.spindle) and not is_for_an_order
+    if has_woken_unasked or (was_slowed_by_us and has_sped_up(before, disk.spindle)):
         state.end_by_command(member, now)
 
 
 def on_woken(state: GroupState, event: e.Woken, now: Now) -> None:
-    state.look(state.members[event.device], event.sample, now)
-    state.orders.on_woken(state.members[event.device].disk, event.error)
+    member = state.members[event.device]
+    state.look(member, event.sample, now)
+    state.orders.on_woken(member.disk, event.error)
+
+
+def on_checked(state: GroupState, event: e.Checked, now: Now) -> None:
+    for device, conditions in event.conditions.items():
+        if conditions.there:
+            state.members[device].disk.take_conditions(conditions)
+            state.members[device].wake_check.on_checked(conditions, now)
+    state.share_ban(now)
+    state.stopping.on_checked(event.conditions, now)
 
 
 def on_held(state: GroupState, event: e.Held, now: Now) -> None:
@@ -119,16 +154,18 @@ def on_held(state: GroupState, event: e.Held, now: Now) -> None:
 
 def on_resumed(state: GroupState, event: e.Resumed, now: Now) -> None:
     state.cut(Ending.SUSPEND, now)
-    for device, member in state.members.items() if not state.group.around.dry_run else ():
-        member.disk.on_resumed(event.samples.get(device, member.disk.sample), now)
+    if state.group.around.dry_run:
+        return
+    for device, member in state.members.items():
+        member.activity.on_resumed(event.samples.get(device, member.disk.sample), now)
         # The kernel starts a directly attached disk when the machine resumes. A USB disk may stay down.
-        member.on_first_sight(Evidence.PRESUMED if member.disk.kind.at_first_sight else Evidence.SAYS_NOTHING)
+        member.probe.on_first_sight(Evidence.PRESUMED if member.disk.kind.at_first_sight else Evidence.SAYS_NOTHING)
 
 
 def on_probe(state: GroupState, event: e.Notice, now: Now) -> None:
     for member in state.members.values():
-        if member.disk.turning and member.disk.spindle.quirks.truthful:
-            member.want(Task.ASK)
+        if questions.is_turning(member.disk) and member.disk.quirks.truthful:
+            member.probe.want(Task.ASK)
 
 
 def on_log_cut(state: GroupState, event: e.Notice, now: Now) -> None:
@@ -137,20 +174,23 @@ def on_log_cut(state: GroupState, event: e.Notice, now: Now) -> None:
 
 
 def on_leaving(state: GroupState, event: e.Notice, now: Now) -> None:
-    """One more question confirms each sleep up to now."""
+    """One more query confirms each sleep, and each spell at low RPM, up to now."""
     state.leave(now)
     for member in state.members.values():
-        if member.disk.state in (State.ASLEEP, State.SLOW) and member.disk.askable and not member.disk.probe.on_trust:
-            member.want(Task.ASK)
+        disk = member.disk
+        needs_confirming = (questions.is_asleep(disk) or questions.is_slow(disk)) and not disk.probe_policy.on_trust
+        if needs_confirming and questions.power_query(disk) >= PowerQuery.UNTESTED:
+            member.probe.want(Task.ASK)
 
 
 def on_ended(state: GroupState, event: e.Ended, now: Now) -> None:
     group = state.group
     state.stopping.finish(now, vetoes.IN_USE)
-    for disk in group.disks:
-        if disk.info.device in event.gone and disk.state is State.SPINNING_UP and disk.spindle.sleep.stopped:
-            disk.learn(now, harm="it dropped off its bus")
-    if event.for_good or group.controller.phase is not Phase.STOPPED or any(disk.turning for disk in group.disks):
+    for device in event.gone:
+        state.members[device].wake_check.on_unplugged(now)
+    state.share_ban(now)
+    is_sleeping = group.controller.phase is Phase.STOPPED and not any(map(questions.is_turning, group.disks))
+    if event.for_good or not is_sleeping:
         state.cut(event.ending, now)
     state.orders.interrupt()
     restart.remember(group, now)
@@ -167,7 +207,7 @@ HANDLERS: dict[Any, Callable[[GroupState, Any, Now], None]] = {
     e.Woken: on_woken,
     e.Synced: lambda state, event, now: state.stopping.on_synced(event, now),
     e.Reserved: lambda state, event, now: state.stopping.on_reserved(event.veto, now),
-    e.Checked: lambda state, event, now: state.stopping.on_checked(event.conditions, now),
+    e.Checked: on_checked,
     e.Ordered: lambda state, event, now: state.orders.take(event.order, event.verb, now.s),
     e.Held: on_held,
     e.Saving: lambda state, event, now: state.group.expect_writes(event.until_s),

@@ -1,137 +1,211 @@
-"""Why a disk may not be stopped or slowed now, and what `status` says of it. Every stop passes through here."""
+"""May a disk be stopped or slowed now? `veto_of` answers, and every stop passes through it.
 
-import math
+Each reason against a stop is one function, which is listed in a tuple at the end of this file. The first that returns a
+`Veto` decides. `status` shows the same reasons, through `problems.py`. So a new reason is a function, and its name
+in one tuple.
+"""
 
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from spinwise.daemon.core import questions, routes, trial
 from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.events import Conditions
-from spinwise.daemon.core.power import State
-from spinwise.daemon.core.power_probe import PowerProbe
-from spinwise.daemon.protocols.kinds import ROUTES, RUNTIME_PM
+from spinwise.daemon.core.member import Member
+from spinwise.daemon.core.questions import PowerQuery
+from spinwise.daemon.core.self_test import SelfTest
+from spinwise.daemon.protocols.kinds import RUNTIME_PM
 from spinwise.daemon.quirks import STRIKES
 from spinwise.daemon.veto import Veto
-from spinwise.learner.energy import HOUR_S
 from spinwise.learner.settings import DAY_S
 
-LOOK_AGAIN_S = 600.0  # at something that will pass by itself
-TRIES_OF_A_ROUTE = 4  # a disk whose stop has failed this often in a row gets the next kind of stop
-IN_USE, HELD = Veto("it is in use", 1.0), Veto("it is held awake", 1.0)
-NO_CLEAN_STOP = (
+LOOK_AGAIN_S = 600.0  # A reason that will pass by itself is looked at this often.
+IN_USE = Veto("it is in use", 1.0)
+HELD = Veto("it is held awake", 1.0)
+NEEDS_RUNTIME_PM = (
     "only a plain SCSI stop is left, which the kernel wakes it from cleanly only by runtime PM. That takes spinwise's "
     "helper unit, that nothing else manages the disk's runtime PM, and that the system's journal is on another disk"
 )
 TRY_ANOTHER = "try another enclosure or port, or set manage = false"
-_MONITORED = (
-    "a monitor's commands keep waking it, so they count as requests. `sudo spinwise why` names the program, and "
-    "`sudo spinwise doctor` gives the fix"
-)
-_KEEPS_TURNING = "it takes the stop command but still spins, so nothing is saved: try another enclosure or port, or "
 
 
-def routes_of(disk: Disk, can_suspend: bool) -> list[str]:
-    """The stops to try, in order. One that has worked is kept through a passing error."""
-    kind, quirks = disk.kind, disk.spindle.quirks
-    routes = [name for name in kind.routes if disk.plan.command in ("auto", ROUTES[name].family)]
-    # For an ATA disk whose owner asks for SCSI commands. Without runtime PM, libata would turn those into the ATA stop.
-    routes = routes or [RUNTIME_PM, *kind.routes]
-    routes = [name for name in routes if can_suspend or name != RUNTIME_PM]
-    if quirks.route not in routes:
-        return routes
-    if not quirks.failures or quirks.failures % TRIES_OF_A_ROUTE:
-        return [quirks.route]
-    after = routes.index(quirks.route) + 1
-    return routes[after:] + routes[:after]
+class Proposal(NamedTuple):
+    """A stop or a slowing of one disk."""
+
+    member: Member
+    now_s: float
+    group_size: int
+    ordered: bool = False  # A user has asked for the stop.
+    slowing: bool = False
+    examined: bool = True  # The disk has had its chance to say whether a self-test is running.
+    routes_left: Sequence[str] = ()  # the kinds of stop that remain, once the disk has rejected one
+
+    @property
+    def disk(self) -> Disk:
+        return self.member.disk
+
+    @property
+    def conditions(self) -> Conditions:
+        return self.member.disk.conditions or Conditions()
+
+    @property
+    def routes(self) -> Sequence[str]:
+        return self.routes_left or routes.routes_of(self.disk)
 
 
-def lasting_veto(disk: Disk, now_s: float, even_if_worn: bool = False) -> Veto | None:
-    device = disk.info.device
-    if harm := disk.spindle.quirks.harm:
-        fix = f"Check its power supply and cable, then run `sudo spinwise clear {device}`"
-        return Veto(f"{harm} when it woke, so it is no longer stopped. {fix}", DAY_S, whole=False)
-    if not disk.sample.counted or now_s < disk.blind_s + disk.plan.settings.min_timeout_s:
-        fix = f"`echo 1 | sudo tee /sys/block/{device.rpartition('/')[2]}/queue/iostats`, and find what set it to 0"
-        return Veto(f"the kernel does not count its requests, so it is never stopped: run {fix}", 60.0)
-    return Veto(disk.plan.worn, DAY_S, whole=False) if disk.plan.worn and not even_if_worn else None
+Reason = Callable[[Proposal], Veto | None]
 
 
-def safety_veto(disk: Disk, conditions: Conditions, now_s: float, ordered: bool, slowing: bool) -> Veto | None:
-    """It holds for slowing too, whose wear the plan has already weighed."""
-    if veto := lasting_veto(disk, now_s, even_if_worn=ordered or slowing):
-        return veto
-    if not conditions.there or disk.sample.counters.in_flight or disk.state is State.SPINNING_UP:
+def veto_of(proposal: Proposal) -> Veto | None:
+    return first_of(AGAINST_SLOWING if proposal.slowing else AGAINST_A_STOP, proposal)
+
+
+def first_of(reasons: Sequence[Reason], proposal: Proposal) -> Veto | None:
+    for reason in reasons:
+        if veto := reason(proposal):
+            return veto
+    return None
+
+
+# Reasons that last until somebody does something.
+
+
+def banned(proposal: Proposal) -> Veto | None:
+    disk = proposal.disk
+    if not disk.quirks.harm:
+        return None
+    fix = f"Check its power supply and cable, then run `sudo spinwise clear {disk.info.device}`"
+    return Veto(f"{disk.quirks.harm} when it woke, so it is no longer stopped. {fix}", DAY_S, problem=True)
+
+
+def requests_are_not_counted(proposal: Proposal) -> Veto | None:
+    """With `queue/iostats` at 0 a busy disk looks idle, so a whole timeout must pass after that is mended."""
+    disk = proposal.disk
+    lately = disk.uncounted_s is not None and proposal.now_s < disk.uncounted_s + disk.plan.settings.min_timeout_s
+    if disk.sample.counted and not lately:
+        return None
+    name = disk.info.device.rpartition("/")[2]
+    fix = f"`echo 1 | sudo tee /sys/block/{name}/queue/iostats`, and find what set it to 0"
+    return Veto(f"the kernel does not count its requests, so it is never stopped: run {fix}", 60.0, problem=True)
+
+
+def worn(proposal: Proposal) -> Veto | None:
+    if not proposal.disk.plan.worn or proposal.ordered:
+        return None
+    return Veto(proposal.disk.plan.worn, DAY_S, problem=True, whole=False)
+
+
+def no_clean_stop(proposal: Proposal) -> Veto | None:
+    disk = proposal.disk
+    has_lost_no_route = routes.can_suspend(disk) and not disk.quirks.failed_trials
+    if has_lost_no_route or routes.routes_of(disk):
+        return None
+    reasons = [trial.describe_failure(route, code) for route, code in (disk.quirks.failed_trials or {}).items()]
+    if RUNTIME_PM in (disk.quirks.failed_trials or {}):
+        reasons.append(f"After a change of hardware or firmware, `sudo spinwise clear {disk.info.device}` tries again")
+    else:
+        reasons.append(NEEDS_RUNTIME_PM.replace("only", "Only", 1) if reasons else NEEDS_RUNTIME_PM)
+    return Veto("it keeps spinning: " + ". ".join(reasons), LOOK_AGAIN_S, problem=True, whole=False)
+
+
+# Reasons that pass.
+
+
+def in_use(proposal: Proposal) -> Veto | None:
+    disk = proposal.disk
+    if disk.sample.counters.in_flight or questions.is_waking(disk):
         return IN_USE
-    if conditions.array_at_work:
-        return Veto("its array is being rebuilt or checked", LOOK_AGAIN_S, problem=True)
-    if disk.state in (State.UNSEEN, State.ASLEEP) or (disk.state is State.DOUBTFUL and not ordered):
+    return None
+
+
+def array_at_work(proposal: Proposal) -> Veto | None:
+    if not proposal.conditions.array_at_work:
+        return None
+    return Veto("its array is being rebuilt or checked", LOOK_AGAIN_S, problem=True)
+
+
+def not_spinning(proposal: Proposal) -> Veto | None:
+    """A user's order also stops a disk that only may be asleep."""
+    disk = proposal.disk
+    if (
+        questions.is_unseen(disk)
+        or questions.is_asleep(disk)
+        or (questions.may_be_asleep(disk) and not proposal.ordered)
+    ):
         return Veto("it is not spinning", 1.0, whole=False)
-    if disk.sample.suspended:
-        return Veto(
-            "the kernel has suspended it (runtime PM), and a command would resume it", LOOK_AGAIN_S, True, False
-        )
     return None
 
 
-def stop_veto(disk: Disk, conditions: Conditions, left: list[str], now_s: float, ordered: bool) -> Veto | None:
-    """`left`: the routes that remain, once one has been rejected."""
-    if now_s < disk.retry_s and not ordered:
-        return Veto(problem_of(disk, now_s), disk.retry_s - now_s, whole=False)
-    if not (routes := left or routes_of(disk, conditions.can_suspend)):
-        return Veto(f"it keeps spinning: {NO_CLEAN_STOP}", LOOK_AGAIN_S, problem=True, whole=False)
-    likely = routes if disk.spindle.quirks.failures else routes[:1]  # what was rejected last time will be again
-    if RUNTIME_PM in likely and conditions.journal_sleeps and not ordered:
-        return Veto("the kernel's message about its stop would wake the journal's disk", 60.0, whole=False)
-    return None
+def suspended_by_the_kernel(proposal: Proposal) -> Veto | None:
+    if not proposal.disk.sample.suspended:
+        return None
+    why = "the kernel has suspended it (runtime PM), and a command would resume it"
+    return Veto(why, LOOK_AGAIN_S, problem=True, whole=False)
 
 
-def slowing_veto(disk: Disk) -> Veto | None:
+def backing_off(proposal: Proposal) -> Veto | None:
+    retry_s = proposal.disk.retry_s
+    if retry_s is None or proposal.now_s >= retry_s or proposal.ordered:
+        return None
+    return Veto("its last stop failed", retry_s - proposal.now_s, whole=False)
+
+
+def journal_would_wake(proposal: Proposal) -> Veto | None:
+    """The kernel logs each stop by runtime PM."""
+    if proposal.ordered or not proposal.conditions.journal_sleeps:
+        return None
+    # A stop that was rejected last time will be again, so then the later kinds are likely to be sent too.
+    likely = proposal.routes if proposal.disk.quirks.failures else proposal.routes[:1]
+    if RUNTIME_PM not in likely:
+        return None
+    return Veto("the kernel's message about its stop would wake the journal's disk", 60.0, whole=False)
+
+
+def trial_of_a_degraded_array(proposal: Proposal) -> Veto | None:
+    """A degraded array may not survive the loss of another member, so its disks get only stops that have been tried."""
+    if not proposal.conditions.missing_members:
+        return None
+    # A disk that does not answer in ATA will reject the ATA stop, and go on to the next kind.
+    likely = proposal.routes[:1] if proposal.disk.quirks.dialect == "ata" else proposal.routes
+    if not any(routes.needs_trial(proposal.disk, route, proposal.group_size) for route in likely):
+        return None
+    return Veto("its array is degraded, so its first stop is not tried until that is repaired", LOOK_AGAIN_S, True)
+
+
+def cannot_be_slowed(proposal: Proposal) -> Veto | None:
     """Only a disk that can say whether it has slowed is told to."""
-    quirks = disk.spindle.quirks
-    able = any(dialect.slow for name, dialect in disk.kind.dialects.items() if name == quirks.dialect)
-    answers = disk.may_ask and quirks.truthful and quirks.safe_to_ask
-    if able and answers and quirks.slow_failures < STRIKES and disk.state is State.SPINNING:
+    disk, quirks = proposal.disk, proposal.disk.quirks
+    dialect = disk.kind.dialects.get(quirks.dialect or "")
+    has_command = dialect is not None and dialect.slow and quirks.slow_failures < STRIKES
+    can_answer = quirks.truthful and questions.power_query(disk) > PowerQuery.MAY_WAKE
+    if has_command and can_answer and questions.is_ready(disk):
         return None
     return Veto("it cannot be slowed", LOOK_AGAIN_S, whole=False)
 
 
-def self_test_veto(asking: PowerProbe, now_s: float) -> Veto | None:
-    disk = asking.disk
-    if disk.state is State.SLOW or not disk.plan.self_test_check:
+_SELF_TESTS = {
+    SelfTest.RUNNING: "a self-test is running",
+    SelfTest.NO_ANSWER: "it did not say whether a self-test is running (self_test_check = false skips that)",
+    SelfTest.SUSPECTED: (
+        "another program may have begun a self-test, which it cannot show, so it keeps spinning for two days. "
+        "If none runs, `sudo spinwise clear {device}` ends that"
+    ),
+}
+
+
+def self_test(proposal: Proposal) -> Veto | None:
+    """No self-test runs at low RPM."""
+    disk = proposal.disk
+    if not proposal.examined or not disk.plan.self_test_check or questions.is_slow(disk):
         return None
-    if asking.self_testing is None:
-        why = "it did not say whether a self-test is running (self_test_check = false skips that)"
-    elif asking.self_testing:
-        why = "a self-test is running"
-    elif now_s < (disk.spindle.quirks.self_test_until_s or -math.inf):
-        why = "another program may have begun a self-test, which it cannot show, so it keeps spinning for two days. "
-        why += f"If none runs, `sudo spinwise clear {disk.info.device}` ends that"
-    else:
-        return None
-    return Veto(why, LOOK_AGAIN_S, problem=True)
+    why = _SELF_TESTS.get(proposal.member.self_test.status(proposal.now_s))
+    return Veto(why.format(device=disk.info.device), LOOK_AGAIN_S, problem=True) if why else None
 
 
-def problem_of(disk: Disk, now_s: float) -> str:
-    quirks, sleep = disk.spindle.quirks, disk.spindle.sleep
-    if (veto := lasting_veto(disk, now_s)) or disk.problem:
-        return veto.why if veto else disk.problem
-    if quirks.obeys is False and quirks.failures:
-        advice = "set manage = false" if quirks.fast_wakes else "if you can hear it stop, set verify = false"
-        return _KEEPS_TURNING + advice
-    if quirks.monitored and (disk.turning or now_s < sleep.from_s + 6 * HOUR_S):
-        return _MONITORED
-    if disk.state is not State.DOUBTFUL:
-        return ""
-    if disk.sample.counters.in_flight:
-        return "a request to it has not ended for minutes"
-    if sleep.stopped and not quirks.obeys:
-        return "it cannot say whether it stopped, so no saving is counted until a wake shows one"
-    if sleep.stopped and sleep.foreign_s < math.inf:
-        return "another program's command may have woken it, and it cannot be asked, so it is left until it is used"
-    return ""
+# `status` shows these reasons at all times, and the others only while they hold a stop back.
+LASTING: tuple[Reason, ...] = (banned, requests_are_not_counted, worn, no_clean_stop)
+_UNSAFE: tuple[Reason, ...] = (in_use, array_at_work, not_spinning, suspended_by_the_kernel)
 
-
-def hint_of(disk: Disk) -> str | None:
-    if disk.state is State.DOUBTFUL and not disk.spindle.sleep.stopped:
-        return (
-            "it cannot be asked whether it spins, so it is left alone until it is used. "
-            f"`sudo spinwise wake {disk.info.device}` settles that"
-        )
-    return None
+AGAINST_A_STOP = (*LASTING, *_UNSAFE, backing_off, journal_would_wake, trial_of_a_degraded_array, self_test)
+# The disk's plan has already weighed the wear of slowing.
+AGAINST_SLOWING = (banned, requests_are_not_counted, *_UNSAFE, cannot_be_slowed, self_test)

@@ -96,6 +96,8 @@ class Port(Protocol):
     def array_at_work(self) -> bool:
         """Whether an array on the disk is being rebuilt or checked."""
 
+    def missing_members(self) -> int: ...
+    def is_mounted(self) -> bool: ...
     def can_suspend(self) -> bool:
         """Whether `suspend` is possible."""
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from spinwise.daemon.core import events as e
+from spinwise.daemon.core import questions
 from spinwise.daemon.core.orders import INTERRUPTED
 from spinwise.daemon.host.interface import DiskInfo, Order
 from spinwise.daemon.ipc.claims import Claim
@@ -117,7 +118,7 @@ class Clients:
     def _tell_watchers(self) -> None:
         if not self._watchers:
             return
-        states = {disk.info.identity: {"state": disk.says} for disk in self._roster.disks}
+        states = {disk.info.identity: {"state": questions.shown_state(disk)} for disk in self._roster.disks}
         for watcher in [watcher for watcher, told in self._watchers.items() if told != states]:
             self._watchers[watcher] = states
             watcher.tell({"disks": states})

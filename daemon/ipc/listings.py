@@ -1,15 +1,14 @@
 """Tells the keeper of listings which disks it is wanted for, and until when each may be read without waking it."""
 
 import json
-import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from spinwise.daemon.core import questions
 from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.group_state import GroupState
-from spinwise.daemon.core.power import State
 from spinwise.daemon.host import private
 
 STILL_SPINS_S = 25.0  # after a disk was known to spin. This is shorter than any disk's own standby timer
@@ -74,7 +73,7 @@ class WantedFile:
 
 def _spins_until_s(state: GroupState, disk: Disk, offset_s: float) -> float | None:
     """None from the moment that a stop or a slowing is begun."""
-    spun_s = disk.spun_s
-    if disk.state is not State.SPINNING or state.stopping.attempt or spun_s is None or not math.isfinite(spun_s):
+    spun_s = questions.last_spinning_s(disk)
+    if spun_s is None or state.stopping.at_work or not questions.is_ready(disk):
         return None
     return (spun_s + STILL_SPINS_S - offset_s) // STEP_S * STEP_S

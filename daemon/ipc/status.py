@@ -6,12 +6,12 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from spinwise.daemon.core import vetoes
-from spinwise.daemon.core.accounts import as_if_confirmed, today_s
+from spinwise.daemon.core import problems, questions
+from spinwise.daemon.core.accounts import today_s
 from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.events import Now
 from spinwise.daemon.core.group_state import GroupState
-from spinwise.daemon.core.power import State
+from spinwise.daemon.core.power import as_if_confirmed
 from spinwise.daemon.host import private
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.host.interface import DiskInfo, Host
@@ -75,7 +75,7 @@ def of_disks(states: Iterable[GroupState], now: Now, private: bool) -> list[dict
 
 
 def _describe(state: GroupState, disk: Disk, now: Now) -> dict[str, Any]:
-    group, controller, period, quirks = state.group, state.group.controller, disk.log.open, disk.spindle.quirks
+    group, controller, period, quirks = state.group, state.group.controller, disk.log.open, disk.quirks
     tally, settings = disk.accounts.tally, disk.plan.settings
     credit = disk.accounts.so_far(as_if_confirmed(disk.spindle, now.s), now.s, settings)
     totals = tally.published(now.local_s)
@@ -87,18 +87,18 @@ def _describe(state: GroupState, disk: Disk, now: Now) -> dict[str, Any]:
     return {
         **by_keys(disk.info, ("device", "identity", "label", "model")),
         "serial": disk.info.serial or None,
-        "state": disk.says,
-        "slow": disk.state is State.SLOW,
+        "state": questions.shown_state(disk),
+        "slow": questions.is_slow(disk),
         "group": group.around.name or None,
         "held": state.orders.held,
-        "problem": vetoes.problem_of(disk, now.s) or None,
-        "hint": vetoes.hint_of(disk),
+        "problem": state.problem_of(disk.info.device, now.s) or None,
+        "hint": problems.hint_of(disk),
         "route": quirks.route,
         "timeout_s": controller.timeout_s,
         "reason": controller.policy.reason() if disk.log.period is not None else None,
         "settings": by_keys(settings, SETTINGS),
         "profile_why": disk.plan.profile_why,
-        "shown": quirks.stored(),
+        "shown": quirks.shown(),
         "health": health or None,
         "idle_s": now.s - period.start_s if period else None,
         "busy_s": None if group.idle else now.s - group.burst_from_s,

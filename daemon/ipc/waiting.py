@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from spinwise.daemon.core.orders import _sleeps as is_left_asleep
+from spinwise.daemon.core import questions
 from spinwise.daemon.host.dirs import MOST_WAITING_JOBS, PACKET_BYTES
 from spinwise.daemon.host.interface import Order
 from spinwise.daemon.ipc.claims import Claim
@@ -74,7 +74,9 @@ class WaitingJobs:
         if not self._jobs:
             return
         roster = self._roster
-        facts = [(disk, is_left_asleep(disk), disk.uses, roster.is_guessed(disk.info)) for disk in roster.disks]
+        facts = [
+            (disk, questions.is_left_stopped(disk), disk.uses, roster.is_guessed(disk.info)) for disk in roster.disks
+        ]
         if (facts, roster.left_alone) == self._told_all:
             return
         self._told_all = facts, roster.left_alone
@@ -118,7 +120,10 @@ def _news_for(job: _Job) -> dict[str, dict[str, Any]]:
     news: dict[str, dict[str, Any]] = {}
     for identity, claim in job.claims.items():
         if disk := claim.find():
-            news[identity] = {"asleep": is_left_asleep(disk), "uses": disk.uses if job.request.next_use else 0}
+            news[identity] = {
+                "asleep": questions.is_left_stopped(disk),
+                "uses": disk.uses if job.request.next_use else 0,
+            }
         elif claim.may_come_back():
             news[identity] = {"asleep": True, "uses": None}
     return news

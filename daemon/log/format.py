@@ -83,7 +83,7 @@ STATE = (  # of a controller. learner/state.py has the keys inside these
 )
 # `tally.py` declares the keys in the column `tally`.
 QUIRKS = (  # in the column `traits`, beside "unproven"
-    *("bus", "takes_ata", "takes_scsi", "restarts", "route", "dialect", "truthful", "reports_standby", "obeys"),
+    *("bus", "takes_ata", "takes_scsi", "route", "dialect", "truthful", "reports_standby", "obeys"),
     *("failures", "fast_wakes", "counts_starts", "asking_wakes", "ask_strikes", "monitor_wakes", "judged_s"),
     *("harm", "spin_up_s", "slow_failures", "self_test_until_s", "self_test_stuck_s", "identified", "rpm"),
     *("inches", "rated_cycles", "rated_head_loads", "read_at_s", "temperature_c", "passed", "starts"),
@@ -91,6 +91,7 @@ QUIRKS = (  # in the column `traits`, beside "unproven"
     *("smart_enabled", "reallocated", "pending", "uncorrectable", "crc_errors", "grown_defects", "has_idle_c"),
     *("conditions_enabled", "idle_c_default_s", "idle_c_recovery_s", "idle_b_s", "idle_c_s", "standby_s"),
     *("own_starts", "own_head_loads", "watched_days", "stops_unread"),
+    *("passed_trials", "failed_trials"),  # since format 4
 )
 DOWNTIME = ("boot_s", "epoch_s", "last_epoch_s", "counted_s", "off_s", "told")
 META = {

@@ -10,17 +10,20 @@ from spinwise.daemon.protocols.messages import Command, ProgramResult, Reading, 
 T = TypeVar("T")
 Steps = Generator[Message, Any, T]
 
-SLOW_ANSWER_S = 2.0
+SLOW_ANSWER_S = 2.0  # A power query that takes this long has waited for a spin-up.
+TRIAL_BLOCKS = 1 << 18  # A trial reads one of the first so many blocks, which every disk has.
+# These ways to fail a trial are stored by name. Any other is stored as its sense, such as "02/04/1C".
+NEEDS_START, NO_ANSWER, TOO_SLOW = "needs-start", "no-answer", "too-slow"
 
 
 class Answer(NamedTuple):
-    says: Says | None  # None: nothing to report, which means "spinning" only from a disk that does report standby
+    says: Says | None  # None is "nothing to report", which means "spinning" only from a disk that does report standby.
     dialect: str = ""
-    slow: bool = False  # it took as long as a spin-up
+    slow: bool = False  # The answer took as long as a spin-up.
 
 
 class Ask(NamedTuple):
-    """For its power state. The next dialect is tried if one tells nothing, or what cannot be true."""
+    """Asks a disk for its power state. The next dialect is tried if an answer tells nothing, or cannot be true."""
 
     dialects: Mapping[str, Dialect]
     must_spin: bool = False
@@ -36,22 +39,22 @@ class Ask(NamedTuple):
 
 class ReadResult(NamedTuple):
     reading: Reading
-    clear: bool  # every query was either answered or turned down
+    clear: bool  # Every query was either answered or turned down.
 
 
 class Read(NamedTuple):
-    """What a spinning disk tells of itself, in the first dialect that shows its self-test."""
+    """Reads what a spinning disk tells of itself, in the first dialect that shows whether a self-test is running."""
 
     dialects: Mapping[str, Dialect]
     known: Mapping[str, Any]  # from earlier readings
-    settings: bool
+    settings: bool  # The disk's settings are read too.
     by_smartctl: bool
 
     def run(self) -> Steps[ReadResult]:
         told: dict[str, Any] = {}
         clear = True
         for dialect in self.dialects.values():
-            for query in (*dialect.settings * self.settings, *dialect.vitals):
+            for query in (*dialect.settings, *dialect.vitals) if self.settings else dialect.vitals:
                 if query.wanted({**self.known, **told}):
                     if (response := (yield from _query(query))).status is None:
                         return ReadResult(told, "self_testing" in told)
@@ -59,7 +62,7 @@ class Read(NamedTuple):
                     fields = query.read(response) if scsi.succeeded(response) else {}
                     told |= {key: value for key, value in fields.items() if value is not None and not told.get(key)}
             if {**self.known, **told}.get("smart_enabled") is False:
-                told["self_testing"] = False  # none runs without SMART
+                told["self_testing"] = False  # No self-test runs without SMART.
             if "self_testing" in told:
                 return ReadResult(told, True)
         if self.by_smartctl:
@@ -90,7 +93,50 @@ class Change(NamedTuple):
         return Result(receipt, hdparm.complaint(reply) if isinstance(reply, ProgramResult) else unclear)
 
 
-Exchange = Ask | Read | Change
+class TrialResult(NamedTuple):
+    failure: str | None = None
+    becoming_ready: bool = False  # The kernel would repeat a request that failed in this way.
+    took_s: float = 0.0
+
+
+class TrialWake(NamedTuple):
+    """Wakes a disk as a request would, but by pass-through, whose failure no file system or array sees."""
+
+    start: bool  # The disk has failed its trial, and is sent a start command instead.
+    seed: int  # chooses the block
+
+    def run(self) -> Steps[TrialResult]:
+        if self.start:
+            return _trial_result((yield from _past_unit_attention(scsi.START)))
+        # Unlike a read, TEST UNIT READY does not enter the kernel's error handler if the disk needs a start command.
+        ready = _trial_result((yield from _past_unit_attention(scsi.TEST_UNIT_READY)))
+        if ready.failure in (NEEDS_START, NO_ANSWER):
+            return ready
+        read = _trial_result((yield from _past_unit_attention(scsi.media_read(self.seed % TRIAL_BLOCKS))))
+        return read._replace(took_s=max(read.took_s, ready.took_s))
+
+
+Exchange = Ask | Read | Change | TrialWake
+
+
+def _past_unit_attention(command: Command) -> Steps[Response]:
+    """The kernel repeats a request that meets a unit attention, so a trial does too."""
+    response: Response = yield command
+    sense = scsi.sense_of(response.sense)
+    if sense is not None and sense.key == scsi.UNIT_ATTENTION:
+        response = yield command
+    return response
+
+
+def _trial_result(response: Response) -> TrialResult:
+    if scsi.succeeded(response):
+        return TrialResult(took_s=response.took_s)
+    if (sense := scsi.sense_of(response.sense)) is None:
+        return TrialResult(NO_ANSWER)
+    if sense.key == scsi.NOT_READY and sense.code == scsi.START_REQUIRED:
+        return TrialResult(NEEDS_START)
+    becoming_ready = sense.key == scsi.NOT_READY and sense.code in scsi.BECOMING_READY
+    return TrialResult("/".join(f"{byte:02X}" for byte in (sense.key, *sense.code)), becoming_ready)
 
 
 def _ask(name: str, dialect: Dialect) -> Steps[Answer]:
@@ -98,7 +144,7 @@ def _ask(name: str, dialect: Dialect) -> Steps[Answer]:
     says, slow = dialect.read(response), response.took_s >= SLOW_ANSWER_S
     if response.status is None or not isinstance(dialect.question, Command):
         return Answer(says, name)
-    if slow or says is Says.UNKNOWN:  # the first question may have met an earlier command's sense
+    if slow or says is Says.UNKNOWN:  # The first query may have met an earlier command's sense.
         says = dialect.read((yield dialect.question))
     # After a slow answer, a second "standby" shows a slow bridge, and anything else a spin-up.
     return Answer(says, name, slow and says is not Says.STANDBY)
@@ -107,7 +153,7 @@ def _ask(name: str, dialect: Dialect) -> Steps[Answer]:
 def _query(query: Query) -> Steps[Response]:
     response: Response = yield query.command
     if response.status is not None and scsi.receipt(response) is Receipt.UNCLEAR:
-        response = yield query.command  # a disk reports a reset, say, to whatever comes next
+        response = yield query.command  # A disk reports a reset, for example, to whatever command comes next.
     return response
 
 

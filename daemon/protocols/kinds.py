@@ -9,45 +9,46 @@ from spinwise.daemon.protocols.messages import Command, Reading, Response, Says
 
 
 class Kernel(Enum):
-    SUSPEND = auto()  # by runtime PM, so that the kernel also starts the disk before it sends a request
+    SUSPEND = auto()  # Runtime PM stops the disk, and the kernel then starts it again before it sends a request.
 
 
-Message = Command | tuple[str, ...] | Kernel  # sent to the disk, a program to run on it, or left to the kernel
+Message = Command | tuple[str, ...] | Kernel  # a command for the disk, a program to run on it, or work for the kernel
 
 
 class Route(NamedTuple):
     """A way to stop a disk."""
 
-    messages: tuple[Message, ...]  # the first does the work, and the rest follow unless it is rejected
+    messages: tuple[Message, ...]  # The first does the work, and the rest follow unless it is rejected.
     family: Literal["ata", "scsi"]  # as in the setting `command`
 
 
 class Query(NamedTuple):
     command: Command
     read: Callable[[Response], Reading]
-    wanted: Callable[[Reading], object] = lambda told: True  # by what the disk has told so far
+    wanted: Callable[[Reading], object] = lambda told: True  # decides by what the disk has told so far
 
 
 class Dialect(NamedTuple):
     question: Message
-    read: Callable[[Any], Says | None]  # None: nothing to report
-    slow: tuple[Message, ...] = ()
-    settings: tuple[Query, ...] = ()  # what it is and how it is set, which is read now and then
-    vitals: tuple[Query, ...] = ()  # its self-test, odometer and health
+    read: Callable[[Any], Says | None]  # gives None if the disk has nothing to report
+    slow: tuple[Message, ...] = ()  # what takes the disk to low RPM
+    settings: tuple[Query, ...] = ()  # what the disk is and how it is set, which is read now and then
+    vitals: tuple[Query, ...] = ()  # the disk's self-test, odometer and health
 
 
 class ProbePolicy(NamedTuple):
-    on_trust: bool = False  # a sleep needs no proof
-    bridged: bool = False  # something between the host and the disk may wake it for a question
-    by_standard: bool = False  # until its first stop shows otherwise, having nothing to report means that it spins
+    on_trust: bool = False  # A sleep needs no proof.
+    bridged: bool = False  # Something between the host and the disk may wake the disk for a power query.
+    by_standard: bool = False  # Until the disk's first stop shows otherwise, "nothing to report" means that it spins.
 
 
 class Kind(NamedTuple):
     routes: tuple[str, ...]  # in the order to try them
-    dialects: Mapping[str, Dialect]  # likewise
-    at_first_sight: str | None  # the dialect that cannot wake it, however it was stopped
+    dialects: Mapping[str, Dialect]  # in the order to try them
+    at_first_sight: str | None  # the dialect that cannot wake the disk, however it was stopped
     probe: ProbePolicy = ProbePolicy()
-    by_smartctl: bool = False  # which may know a pass-through that we do not
+    by_smartctl: bool = False  # smartctl is asked too, since it may know the bridge's own pass-through.
+    tried_routes: tuple[str, ...] = ()  # The first stop by each of these is a trial.
 
 
 def _log_page(page: int, read: Callable[[Response], Reading]) -> Query:
@@ -106,14 +107,19 @@ _BRIDGED = ProbePolicy(bridged=True)
 _AT_ITS_WORD = Kind(
     ("ata",), {"hdparm": Dialect(("hdparm", "-C"), hdparm.read_power)}, "hdparm", ProbePolicy(on_trust=True)
 )
+_SAS = Kind(
+    ("ata", "standby", RUNTIME_PM),
+    {"ata": ATA, "scsi": SCSI},
+    "scsi",
+    ProbePolicy(by_standard=True),
+    tried_routes=("standby", RUNTIME_PM),
+)
 KINDS = {
     "ata": Kind(("ata",), {"ata": ATA}, "ata"),
     # Bridges mistake the standby condition for a plain stop.
     "usb": Kind(("ata", RUNTIME_PM), {"ata": ATA, "scsi": USB_SCSI}, None, _BRIDGED, by_smartctl=True),
-    "sas": Kind(("ata", "standby", RUNTIME_PM), {"ata": ATA, "scsi": SCSI}, "scsi", ProbePolicy(by_standard=True)),
-    "scsi": Kind(
-        ("ata", "standby", RUNTIME_PM), {"ata": ATA, "scsi": SCSI}, "scsi", _BRIDGED._replace(by_standard=True)
-    ),
+    "sas": _SAS,
+    "scsi": _SAS._replace(probe=ProbePolicy(bridged=True, by_standard=True)),
     "other": _AT_ITS_WORD,
     "loop": _AT_ITS_WORD,
 }

@@ -10,6 +10,9 @@ from spinwise.daemon.protocols.messages import INCHES, Command, Receipt, Respons
 
 NO_SENSE, RECOVERED, NOT_READY, ILLEGAL_REQUEST, ABORTED = 0x0, 0x1, 0x2, 0x5, 0xB  # sense keys
 ATA_REGISTERS_FOLLOW = (0x00, 0x1D)  # the additional sense code and qualifier of an ATA command's answer
+UNIT_ATTENTION = 0x6  # the sense key with which a disk reports a reset or a change, once
+START_REQUIRED = (0x04, 0x02)
+BECOMING_READY = ((0x04, 0x01), (0x04, 0x11))  # The kernel repeats a request that gets one of these, and fails 04/1C.
 CHECK_CONDITION = 0x02  # the status that comes with sense data
 IN_PROGRESS = 0xF  # a self-test's result, in the ATA standard too
 
@@ -23,6 +26,13 @@ def log_page(page: int) -> Command:
     return Command(f"LOG SENSE {page:02X}h", bytes([0x4D, 0, 0x40 | page, 0, 0, 0, 0, 0x01, 0xFC, 0]), 0x1FC)
 
 
+def media_read(number: int) -> Command:
+    """The command that reads one block. Its buffer holds a block of any size that Linux takes."""
+    return Command("READ", bytes([0x28, 0, *number.to_bytes(4), 0, 0, 1, 0]), 4096)
+
+
+TEST_UNIT_READY = Command("TEST UNIT READY", bytes(6))
+START = Command("START STOP UNIT (start)", bytes([0x1B, 0, 0, 0, 1, 0]))
 REQUEST_SENSE = Command("REQUEST SENSE", bytes([0x03, 0, 0, 0, 18, 0]), 18)  # asking for more hangs some bridges
 STOP = _start_stop("stop", 0)
 STANDBY = _start_stop("standby", 3)
@@ -43,7 +53,7 @@ _STATES = {
     **{(0x5E, qualifier): Says.STANDBY for qualifier in (0x02, 0x04, 0x43, 0x45)},
     **{(0x5E, qualifier): Says.SLOW for qualifier in (0x07, 0x08, 0x09, 0x0A)},  # idle_c and standby_y
     **{(0x5E, qualifier): Says.SPINNING for qualifier in (0x01, 0x03, 0x05, 0x06, 0x41, 0x42)},
-    (0x04, 0x02): Says.STANDBY,  # the disk waits for a start command
+    START_REQUIRED: Says.STANDBY,  # the disk waits for a start command
     (0x04, 0x11): Says.STANDBY,  # the disk waits for its enclosure's permission to start
     (0x04, 0x01): Says.SPINNING,  # becoming ready
     _SELF_TEST: Says.SPINNING,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from spinwise.daemon.core import events as e
+from spinwise.daemon.core import questions
 from spinwise.daemon.host.interface import DiskInfo, Host, Job
 from spinwise.daemon.log.store import Store
 from spinwise.daemon.roster import Managed, Tell
@@ -42,7 +43,7 @@ class Saver:
         if not self._waits_for_mark:
             return False
         disks = (disk for managed in self.location.managed for disk in managed.group.disks)
-        return bool(self.location.unmanaged) or any(disk.needs_prompt_looks for disk in disks)
+        return bool(self.location.unmanaged) or any(questions.needs_prompt_looks(disk) for disk in disks)
 
     def place(self, folder: Path, groups: Sequence[Managed], left_alone: Sequence[DiskInfo]) -> None:
         """Finds the disks under the state directory again, after disks or mounts have changed."""

@@ -84,7 +84,7 @@ class Machine:
             )
 
         def on_command(cdb, by, ok):
-            for result in (None, ok):
+            for result in dict.fromkeys((None, ok)):  # A command that times out is never seen to end.
                 tracer.tell(disk.info.device, "command", who(by), cdb, result)
 
         disk.on_command = on_command

@@ -19,7 +19,7 @@ KINDS = (
     {"bus": "sas", "ata": "rejects", "allow_restart": False, "reports_sense": True, "log_pages": True},
     {"bus": "scsi", "ata": "rejects", "runtime_pm": False, "takes_power_conditions": False},
     {"ata": "ignores"},
-    {"commands_count_as_reads": True, "partition_mounted": True},
+    {"mounted": True},
     {"inches": 3.5, "spin_up_s": 14},
     {"bus": "usb"},
 )
@@ -63,7 +63,9 @@ class Soak:
         """The guarantees, against what the simulated disks saw."""
         self.check_stops()
         for disk in self.disks:
-            for at_s, by in disk.wakes:
+            trials = [wake for wake in disk.wakes if wake[1] == "spinwise" and disk.info.bus == "sas"]
+            assert len(trials) <= 2  # of the standby condition and of runtime PM
+            for at_s, by in set(disk.wakes) - set(trials):
                 leaving = by == "log" and any(0 <= at_s - exit_s < 20 for exit_s in self.exits_s)
                 assert by in ("user", "smartd") or (by == "spinwise" and disk.info.arrays) or leaving, (at_s, by)
             history = self.machine.history(disk)

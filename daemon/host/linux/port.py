@@ -70,6 +70,12 @@ class SysfsPort:
     def array_at_work(self) -> bool:
         return topology.array_at_work(self._name)
 
+    def missing_members(self) -> int:
+        return topology.missing_members(self._name)
+
+    def is_mounted(self) -> bool:
+        return topology.is_mounted(self._name)
+
     def close(self) -> None:
         """A job may still read the files afterwards, and then finds the disk gone."""
         descriptors = (self._stat, self._iostats, self._commands_sent, self._runtime_status)

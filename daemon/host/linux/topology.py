@@ -11,6 +11,7 @@ from spinwise.daemon.host.linux.mounts import Mount, mount_of, own_mounts
 BLOCK = Path("/sys/class/block")
 NUMBERS = Path("/sys/dev/block")
 BTRFS = Path("/sys/fs/btrfs")
+ZFS_POOLS = Path("/proc/spl/kstat/zfs")
 UDEV = Path("/run/udev/data")
 ZFS_TXG_TIMEOUT = Path("/sys/module/zfs/parameters/zfs_txg_timeout")
 XFS_ECHO_S = 95.0  # XFS covers its log in three rounds of 30 s
@@ -165,6 +166,29 @@ def array_at_work(name: str) -> bool:
         if any((devices / above).exists() for above in stack):
             actions.append(attribute(devices.parent / "exclusive_operation"))
     return not {"", "idle", "frozen", "none", "balance paused"}.issuperset(actions)
+
+
+def missing_members(name: str) -> int:
+    """How many disks are missing from the md arrays, LVM volumes, btrfs file systems and ZFS pools on this disk."""
+    missing = 0
+    for above in set(stack_above(name)):
+        missing += int(attribute(BLOCK / above / "md/degraded") or 0)
+        # LVM puts a device of this name in the place of each disk that it lacks.
+        if attribute(BLOCK / above / "dm/name"):
+            missing += sum("-missing_" in attribute(BLOCK / part / "dm/name") for part in disks_below(above))
+        for member in BTRFS.glob(f"*/devices/{above}"):
+            missing += sum(attribute(flag) == "1" for flag in member.parents[1].glob("devinfo/*/missing"))
+        known = udev_record(above)
+        if known.get("ID_FS_TYPE") == "zfs_member" and attribute(ZFS_POOLS / label_in(known) / "state") == "DEGRADED":
+            missing += 1  # ZFS does not say there how many it lacks.
+    return missing
+
+
+def is_mounted(name: str) -> bool:
+    """Whether a file system that lies on this disk is mounted."""
+    stack = set(stack_above(name))
+    on_devices = (mount for mount in own_mounts() if mount.source.startswith("/dev/") or mount.kind == "zfs")
+    return any(devices_of(mount) & stack for mount in on_devices)
 
 
 def _numbered(number: str) -> str | None:

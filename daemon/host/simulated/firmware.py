@@ -20,6 +20,7 @@ def sense(key: int, code: int = 0, qualifier: int = 0, descriptors: bool = False
 
 UNKNOWN_COMMAND = Response(2, sense(5, 0x20))
 INVALID_FIELD = Response(2, sense(5, 0x24))
+NO_POWER = Response(2, sense(2, 0x04, 0x1C))  # "additional power use not yet granted"
 ABORTED = Response(2, sense(0xB))  # how an ATA disk rejects a command
 
 
@@ -38,6 +39,8 @@ def respond(disk: "SimulatedDisk", cdb: bytes, by: str) -> Response:
         return _WITHOUT_PLATTERS[cdb[0]](disk, cdb)
     if cdb[0] == 0x1B:
         return _start_stop(disk, cdb, by)
+    if cdb[0] == 0x28:
+        return _read(disk, by)
     if disk.needs_start:
         disk.start(by)  # the kernel does, when the disk says that it is not ready
     if cdb[0] == disk.carrier and disk.ata != "rejects":
@@ -54,6 +57,16 @@ def respond(disk: "SimulatedDisk", cdb: bytes, by: str) -> Response:
     return _log_page(disk, cdb[2] & 0x3F)
 
 
+def _read(disk: "SimulatedDisk", by: str) -> Response:
+    if disk.needs_start:
+        disk.harm.append("a read was sent while it needed a start command")
+        return Response(2, sense(2, 0x04, 0x02))
+    if disk.lacks_power:
+        return NO_POWER
+    disk.start(by)
+    return GOOD
+
+
 def _start_stop(disk: "SimulatedDisk", cdb: bytes, by: str) -> Response:
     condition, modifier = cdb[4] >> 4, cdb[3] & 0xF
     to_idle_c = condition in (0x2, 0xA) and modifier == 2
@@ -66,10 +79,12 @@ def _start_stop(disk: "SimulatedDisk", cdb: bytes, by: str) -> Response:
     if to_idle_c:
         disk.slow_down(by)
     elif condition in (1, 2) or (not condition and cdb[4] & 1):
+        if disk.lacks_power and disk.refuses_start_too:
+            return NO_POWER
         disk.needs_start = False
         disk.start(by)
     elif condition in (0, 3, 0xB):
-        disk.stop(needs_start=not condition, by=by)
+        disk.stop(needs_start=not condition or disk.standby_needs_start, by=by)
     return GOOD
 
 

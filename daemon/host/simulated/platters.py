@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -30,6 +30,10 @@ class SimulatedDisk:
     fragile: bool = False  # its bridge hangs at a VPD page, or at sense longer than 18 bytes
     takes_power_conditions: bool = True
     allow_restart: bool = True
+    standby_needs_start: bool = False  # After the standby condition it waits for a start command.
+    # While one of these disks spins up, it refuses to wake from the standby condition, with sense 02/04/1C.
+    shares_power_with: list["SimulatedDisk"] = field(default_factory=list)
+    refuses_start_too: bool = False  # It then refuses a start command as well.
     obeys: Callable[[], bool] = lambda: True  # asked at each stop that it takes
     pretends: bool = False  # it says "standby" after a stop that it did not obey
     on_stop: Callable[[], object] = lambda: None
@@ -87,14 +91,15 @@ class SimulatedDisk:
     self_test_stuck: bool = False  # its status reaches F0h in the last tenth of a test, and stays there
     # The kernel's side.
     iostats: bool = True
-    commands_count_as_reads: bool = False
     rejections_end: bool = True  # under libata in Linux 6.1 a rejected command is never counted as done
     partition_mounted: bool = False
     runtime_pm: bool = True  # whether `suspend` may be used
     suspended_by_kernel: bool = False
     rebuilding: bool = False
+    missing_members: int = 0
+    mounted: bool = False
     xfs: bool = False
-    on_command: Callable[[bytes, str, bool], object] = lambda cdb, by, ok: None
+    on_command: Callable[[bytes, str, bool | None], object] = lambda cdb, by, ok: None
     on_request: Callable[[str, str], object] = lambda kind, by: None  # "read", "write" or "dirty"
 
     # The record.
@@ -153,6 +158,11 @@ class SimulatedDisk:
             if self.now_s < self._resumed_s
             else b"active\n"
         )
+
+    @property
+    def lacks_power(self) -> bool:
+        others = (other for other in self.shares_power_with if other is not self)
+        return not self.spinning and any(other.spinning and self.now_s < other.ready_s for other in others)
 
     def slow_s(self) -> float:
         """All its time at low RPM."""
@@ -297,7 +307,8 @@ class SimulatedDisk:
     def request(self, reads: int = 1, writes: int = 0, sectors: int = 8, by: str = "user") -> None:
         self.advance()
         now_s, count, first = self.now_s, reads + writes, "works" if self.spinning else self.first_read
-        fails = first == "fails" or (self.needs_start and not self.allow_restart)
+        refuses = self.lacks_power and (self.refuses_start_too or not self._stopped_by_kernel)
+        fails = first == "fails" or refuses or (self.needs_start and not self.allow_restart)
         retries = (self.needs_start and not fails) + (first == "resets")  # the kernel hides these errors
         self.harm += ["a read failed"] * fails
         self.resets += first == "resets"
@@ -351,6 +362,9 @@ class SimulatedDisk:
     def _resume(self, by: str) -> None:
         if self._stopped_by_kernel:
             self._stopped_by_kernel = self.suspended_by_kernel = False
+            if self.lacks_power and self.refuses_start_too and by == US:
+                self.needs_start = True
+                return
             self.start(by)
             self._resumed_s = self.ready_s
             self._await_platters()
@@ -384,7 +398,7 @@ class SimulatedDisk:
     def command(self, sectors: int = 0, erred: bool = False, by: str = "smartctl") -> None:
         """Somebody sends one that needs no platters: IDENTIFY if it reads a sector, or else a power check."""
         self._admit(by)
-        self._count_command(sectors, erred)
+        self._count_command(erred)
         self.on_command(firmware.ata_cdb(0xEC if sectors else 0xE5), by, True)
 
     def monitor(self, by: str = "smartd") -> None:
@@ -394,6 +408,14 @@ class SimulatedDisk:
         self.start(by)
         self._await_platters()
         self.on_command(firmware.ata_cdb(0xB0, 0xD0), by, True)
+
+    def time_out(self, cdb: bytes, by: str) -> Iterator[float]:
+        """A script for `SimulatedHost.play`: a command wakes it, and its sender gives up after a second."""
+        self.start(by)
+        self._commands = self._commands.plus(Commands(sent=1))
+        self.on_command(cdb, by, None)
+        yield 1.0
+        self._timeouts += 1
 
     def foreign(self, cdb: bytes, by: str) -> Response:
         """Another program sends it these bytes."""
@@ -460,7 +482,7 @@ class SimulatedDisk:
         elif waits and by != US:
             self._await_platters()
         else:
-            self._count_command(len(response.data) // 512, erred=response.status != 0)
+            self._count_command(erred=response.status != 0)
         self.on_command(cdb, by, not rejected and response.status is not None)
         return response._replace(took_s=self.ready_s - self.now_s if waits else 0.0)
 
@@ -470,10 +492,8 @@ class SimulatedDisk:
         if self.suspended_by_kernel:  # by its owner's own setting
             self.harm.append("a command resumed it")
 
-    def _count_command(self, sectors: int = 0, erred: bool = False) -> None:
+    def _count_command(self, erred: bool = False) -> None:
         self._commands = self._commands.plus(Commands(1, 1, erred))
-        if self.commands_count_as_reads:
-            self._count(Stat(reads=1, read_sectors=sectors))
 
     def _await_platters(self) -> None:
         self._commands = self._commands.plus(Commands(sent=1))

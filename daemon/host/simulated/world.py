@@ -51,6 +51,12 @@ class SimulatedPort:
     def array_at_work(self) -> bool:
         return self._disk.rebuilding
 
+    def missing_members(self) -> int:
+        return self._disk.missing_members
+
+    def is_mounted(self) -> bool:
+        return self._disk.mounted
+
     def close(self) -> None:
         pass
 

@@ -31,8 +31,8 @@ def test_an_idle_disk_is_stopped_once_and_the_log_says_so(machine):
     assert {"READY", "STATUS"} <= machine.host.notified
 
 
-def test_a_temperature_monitor_whose_polls_count_as_reads(machine):
-    disk = machine.disk(commands_count_as_reads=True, partition_mounted=True)
+def test_a_monitor_reads_the_temperature_every_minute(machine):
+    disk = machine.disk()
     machine.config["policy"] = "fixed:300"
     machine.every(60, lambda: smart_poll(disk))
     machine.start()
@@ -42,15 +42,10 @@ def test_a_temperature_monitor_whose_polls_count_as_reads(machine):
     assert [round(period.idle_s, -1) for period in machine.log(disk)] == [3630]
 
 
-@pytest.mark.parametrize(("sectors", "mounted"), [(8, False), (1, False), (8, True)])
-def test_a_disk_passed_whole_to_a_virtual_machine(machine, sectors, mounted):
-    disk = machine.disk(commands_count_as_reads=True, partition_mounted=mounted)
-
-    def read_past_the_partitions():
-        disk.request(sectors=sectors)
-        disk.partition_reads = 0
-
-    machine.every(45, read_past_the_partitions)
+@pytest.mark.parametrize("sectors", [1, 8])
+def test_a_disk_passed_whole_to_a_virtual_machine(machine, sectors):
+    disk = machine.disk()
+    machine.every(45, lambda: disk.request(sectors=sectors))
     machine.every(60, lambda: smart_poll(disk))
     machine.start()
     machine.wait(3600)
@@ -187,6 +182,7 @@ def test_a_long_self_test_is_not_aborted(machine):
     ],
 )
 @pytest.mark.parametrize("setting", ["auto", "scsi"])
+@pytest.mark.usefixtures("tried")
 def test_a_scsi_disk_gets_only_a_command_that_it_wakes_from(machine, facts, command, setting):
     disk = machine.disk(ata="rejects", allow_restart=False, **facts)
     machine.config["command"] = setting
@@ -282,9 +278,8 @@ def test_the_kernel_has_suspended_the_disk(machine):
     assert "runtime PM" in machine.status(disk)["problem"]
 
 
-@pytest.mark.parametrize("old_kernel", [False, True])
-def test_the_log_lies_on_the_managed_disk(machine, old_kernel):
-    disk, broken = machine.disk(commands_count_as_reads=old_kernel), machine.disk("sdb", ata="ignores")
+def test_the_log_lies_on_the_managed_disk(machine):
+    disk, broken = machine.disk(), machine.disk("sdb", ata="ignores")
     machine.host.state_disk = disk
     machine.every(700, lambda: machine.host.use(broken))
     machine.start()

@@ -6,8 +6,11 @@ from machine import check_replay, truly_asleep_s
 
 
 @pytest.mark.parametrize("facts", [{}, SAS, UAS, {"xfs": True}], ids=["ata", "sas", "uas", "xfs"])
+@pytest.mark.usefixtures("tried")
 def test_dirty_data_is_flushed_before_the_stop_and_restarts_no_timeout(either, facts):
     disk = either.disk(**facts)
+    if facts is UAS:  # it cannot be asked whether it still spins, so only a traced write has it flushed
+        either.trace()
     either.start()
     start_s = either.now_s
     either.use(disk, then=10)

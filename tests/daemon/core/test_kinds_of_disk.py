@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from disks import MUTE, SAS, UAS, credited_s, periods
+from disks import MUTE, SAS, UAS, credited_s, periods, wakers
 from machine import DAY_S, check_budget, check_replay, truly_asleep_s
 
 from spinwise.daemon.core import stopping
@@ -24,9 +24,10 @@ sound = pytest.mark.parametrize("facts", SOUND.values(), ids=SOUND)
 
 @sound
 @pytest.mark.usefixtures("either")
+@pytest.mark.usefixtures("tried")
 def test_a_sound_disk_is_stopped_credited_and_stopped_again_after_a_monitor(brisk, facts):
     disk = brisk.disk(**facts)
-    if facts.keys() >= UAS.keys():  # it cannot show a self-test, so only a trace can tell that the monitor began none
+    if facts.keys() >= UAS.keys() or facts.get("sense_format") in ("zeroed", "none"):  # only a trace shows its wake
         brisk.trace()
     brisk.start()
     periods(brisk, disk, 5)
@@ -42,6 +43,7 @@ def test_a_sound_disk_is_stopped_credited_and_stopped_again_after_a_monitor(bris
 
 @pytest.mark.parametrize("name", [name for name in SOUND if "uas" not in name])  # which any command resumes
 @pytest.mark.usefixtures("either")
+@pytest.mark.usefixtures("tried")
 def test_a_glance_at_a_sleeping_disk_costs_no_stop_and_no_wake(machine, name):
     disk = machine.disk(**SOUND[name])
     if " no " in name and "usb" in name:  # it cannot be asked, so only a trace tells a glance from a self-test
@@ -115,6 +117,7 @@ def test_a_uas_disk_is_not_stopped_once_the_kernel_would_not_restart_it(machine)
 
 @pytest.mark.parametrize("first_read", ["fails", "resets"])
 @pytest.mark.parametrize("facts", [{}, SAS, UAS])
+@pytest.mark.usefixtures("tried")
 def test_after_one_bad_wake_it_is_not_stopped_until_its_owner_says_so(machine, facts, first_read):
     disk = machine.disk(first_read=first_read, **facts)
     machine.config["cycles_per_day"] = "unlimited"  # The power cut would empty a bucket.
@@ -226,6 +229,7 @@ def test_neither_the_timeout_nor_sleep_aborts_a_self_test(machine, facts, used):
     assert (answers, disk.harm) == ([(False, "a self-test is running")], [])
 
 
+@pytest.mark.usefixtures("tried")
 def test_a_request_that_the_drives_cache_serves_does_not_have_the_service_wake_it(machine):
     for name, facts in SOUND.items():
         if facts.get("takes_power_conditions", True):  # after a plain stop even the cache is not served
@@ -265,6 +269,7 @@ def test_sleep_says_which_member_ignored_it(machine):
     ],
 )
 @pytest.mark.parametrize("for_all", [{}, {"cycles_per_day": 24}])
+@pytest.mark.usefixtures("tried")
 def test_the_budget_is_what_the_disk_has_left(machine, facts, per_day, for_all):
     disk = machine.disk(**facts)
     machine.config |= for_all
@@ -295,6 +300,7 @@ def test_a_disk_that_parks_its_heads_by_itself_is_stopped_past_its_rated_head_lo
 
 
 @pytest.mark.parametrize("facts", [{"sense_format": "fixed"}, SAS])
+@pytest.mark.usefixtures("tried")
 def test_health_is_read_while_the_disk_spins_anyway(machine, facts):
     disk = machine.disk(temperature_c=41, failing=True, starts=12, head_loads=34, **facts)
     machine.start()
@@ -358,7 +364,8 @@ def test_no_mix_of_quirks_breaks_a_guarantee(machine, seed):
     for disk in disks:
         assert disk.harm == []
         assert machine.status(disk)["shown"]["harm"] is None
-        assert {by for _, by in disk.wakes} <= {"user", "itself", "smartd", "smartctl"}
+        assert {by for _, by in disk.wakes} <= {"user", "itself", "smartd", "smartctl", "spinwise"}
+        assert wakers(disk).count("spinwise") <= (2 if disk.info.bus in ("sas", "scsi") else 0)  # a trial of each stop
         assert disk.shortest_idle_at_stop_s >= 30
         check_budget(disk.stops_s, 12)
         check_replay(machine.history(disk))

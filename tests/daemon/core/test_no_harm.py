@@ -4,7 +4,7 @@ import pytest
 from disks import MUTE, SAS, UAS, credited_s, periods, wakers
 from machine import DAY_S, check_replay, truly_asleep_s
 
-from spinwise.daemon.core.activity import harm_in
+from spinwise.daemon.core.wake_check import harm_in
 from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.host.simulated.firmware import JMICRON, ata_cdb
 
@@ -19,6 +19,7 @@ on_both_kernels = pytest.mark.parametrize("rejections_end", [False, True], ids=[
 
 
 @needs_a_start
+@pytest.mark.usefixtures("tried")
 def test_a_disk_that_needs_a_start_command_and_13_s_is_stopped_ten_times_with_no_reset(either, facts):
     disk = either.disk(spin_up_s=13, **facts)
     either.start()
@@ -33,6 +34,7 @@ def test_a_disk_that_needs_a_start_command_and_13_s_is_stopped_ten_times_with_no
 
 
 @needs_a_start
+@pytest.mark.usefixtures("tried")
 def test_a_save_while_the_kernel_starts_the_disk_does_not_lengthen_the_period_that_has_ended(machine, facts):
     disk, other = machine.disk(spin_up_s=17, **facts), machine.disk("sdz")
     machine.start()
@@ -54,6 +56,7 @@ def test_with_no_clean_way_to_stop_it_the_disk_spins_and_status_says_why(machine
 
 
 @needs_a_start
+@pytest.mark.usefixtures("tried")
 def test_neither_questions_nor_a_restart_resume_a_disk_that_the_kernel_stopped(machine, facts):
     disk = machine.disk(spin_up_s=13, **facts)
     machine.start()
@@ -130,6 +133,7 @@ def test_after_one_usb_transport_error_the_next_stop_is_the_same_command(machine
 
 
 @pytest.mark.parametrize("exits_meanwhile", [False, True])
+@pytest.mark.usefixtures("tried")
 def test_a_sas_disk_still_parks_by_its_own_timer_after_a_stop(machine, exits_meanwhile):
     disk = machine.disk(idle_b_s=20, **SAS)
     machine.start()

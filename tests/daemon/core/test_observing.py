@@ -66,6 +66,7 @@ def test_a_stop_that_falls_due_just_after_the_disks_own_takes_no_token(machine, 
 
 
 @pytest.mark.parametrize("facts", [MUTE, *ASKABLE.values()], ids=["cannot be asked", *ASKABLE])
+@pytest.mark.usefixtures("tried")
 def test_a_disk_that_stays_down_after_a_resume_is_not_woken(either, facts):
     disk = either.host.state_disk = either.disk(starts_at_resume=False, **facts)
     either.start()
@@ -245,6 +246,7 @@ def test_a_timer_and_a_self_test_are_put_down_to_their_senders(machine):
 
 
 @pytest.mark.parametrize("count", ["reallocated", "pending", "uncorrectable", "crc_errors", "grown_defects"])
+@pytest.mark.usefixtures("tried")
 def test_a_health_count_that_rises_is_one_event_and_wakes_nothing(machine, count):
     disk = machine.disk(**{count: 3}, **SAS if count == "grown_defects" else {})
     machine.start()

@@ -1,7 +1,5 @@
 """The power state's table, cell by cell."""
 
-import math
-
 import pytest
 
 from spinwise.daemon.core.power import Evidence, Observation, Sleep, Spindle, State, advance
@@ -20,6 +18,7 @@ REQUEST          up      .       spins   up      up      up      .
 SERVED           .       .       .       .       .       .       spins
 NO_COMPLETION    .       .       .       .       .       .       doubt
 IN_USE           spins   spins   .       .       .       .       .
+USED             unseen  spins   slow    sent    asleep  doubt   up
 SAYS_SPINNING    spins   spins   spins   spins   spins   spins   .
 SAYS_SLOW        slow    slow    slow    slow    slow    slow    .
 SAYS_STANDBY     asleep  asleep  asleep  asleep  asleep  asleep  .
@@ -34,10 +33,11 @@ TAKEN_LATE       .       spins   .       sent    .       .       up
 STOP_FAILED      .       .       .       spins   .       .       .
 SUSPENDED        asleep  .       .       asleep  .       .       .
 FOREIGN_COMMAND  .       .       .       .       asleep  doubt   .
-FOREIGN_UNKNOWN  .       .       .       .       doubt   doubt   .
+FOREIGN_UNKNOWN  .       .       .       .       doubt   doubt   doubt
 FOREIGN_USE      .       .       .       .       spins   spins   spins
 FOREIGN_STOP     .       doubt   .       .       .       .       .
 FOREIGN_WAITED   .       spins   .       .       spins   spins   spins
+MAY_HAVE_STOPPED unseen  spins   slow    sent    asleep  doubt   up
 RESUMED          .       unseen  unseen  unseen  unseen  unseen  unseen
 PRESUMED         spins   .       .       .       .       .       .
 """
@@ -71,7 +71,7 @@ def test_the_delay_and_the_odometer_settle_a_sleep(waited_s, starts, outcome, un
     spindle = Spindle(State.ASLEEP, SOUND, SLEEP)
     for seen in (
         Observation(Evidence.REQUEST, 196.0, 195.0),
-        Observation(Evidence.SERVED, 200.0, -math.inf, waited_s),
+        Observation(Evidence.SERVED, 200.0, waited_s=waited_s),
         Observation(Evidence.READING, 201.0, reading={"starts": starts}),
     ):
         spindle = advance(spindle, seen, ProbePolicy())

@@ -25,7 +25,6 @@ def test_a_self_test_that_begins_during_the_flush_is_not_aborted(either):
         return flush()
 
     disk.flush = slow_flush
-    disk.partition_mounted = True
     machine.start()
     machine.use(disk, then=50)
     disk.write_later()
@@ -35,7 +34,7 @@ def test_a_self_test_that_begins_during_the_flush_is_not_aborted(either):
 
 
 def test_a_self_test_that_begins_just_before_the_last_check_is_not_aborted(either):
-    machine, disk = either, either.disk(partition_mounted=True)
+    machine, disk = either, either.disk()
     machine.start()
     check, calls = machine.service._sender.check, []
 
@@ -53,7 +52,7 @@ def test_a_self_test_that_begins_just_before_the_last_check_is_not_aborted(eithe
 
 def test_an_untraced_write_while_xfs_settles_is_followed_by_the_minimum_timeout(machine):
     machine.untraced()
-    disk = machine.disk(xfs=True, partition_mounted=True)
+    disk = machine.disk(xfs=True)
     machine.start()
     machine.use(disk, then=50)
     disk.write_later()
@@ -64,8 +63,8 @@ def test_an_untraced_write_while_xfs_settles_is_followed_by_the_minimum_timeout(
 
 
 def test_the_flush_wakes_no_member_that_may_be_asleep(machine):
-    a = machine.disk("sda", arrays=frozenset(["md0"]), partition_mounted=True)
-    b = machine.disk("sdb", arrays=frozenset(["md0"]), partition_mounted=True, **MUTE)
+    a = machine.disk("sda", arrays=frozenset(["md0"]))
+    b = machine.disk("sdb", arrays=frozenset(["md0"]), **MUTE)
     machine.start()
     machine.use(b)
     machine.use(a, then=200)

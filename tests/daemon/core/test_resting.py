@@ -20,6 +20,7 @@ def turns_in(machine, seconds):
 
 @pytest.mark.parametrize("policy", ["fixed:60", "never"])
 @pytest.mark.parametrize("count", [1, 20])
+@pytest.mark.usefixtures("tried")
 def test_quiet_disks_let_the_loop_sleep(either, count, policy):
     disks = [either.disk(f"sd{n}", **KINDS[n % len(KINDS)]) for n in range(count)]
     either.config["policy"], either.host.longest_skip_s, either.host.watchdog_s = policy, 0, 120

@@ -39,6 +39,7 @@ def test_an_owner_who_never_stops_a_disk_has_it_slowed(slowing, facts):
 
 @both_kinds
 @pytest.mark.parametrize(("own_default_s", "after_s"), [(240, 600), (1800, 1800)])
+@pytest.mark.usefixtures("tried")
 def test_by_default_a_disk_whose_budget_has_run_out_is_slowed(machine, facts, own_default_s, after_s):
     disk = machine.disk(idle_c_default_s=own_default_s, **facts)
     machine.use_defaults()
@@ -64,6 +65,7 @@ def test_under_never_and_fixed_it_is_off_unless_set(machine, policy):
 
 
 @both_kinds
+@pytest.mark.usefixtures("tried")
 def test_a_slow_disk_is_stopped_later_and_a_stopped_one_is_not_slowed(slowing, facts):
     disk = slowing.disk(**facts)
     slowing.config["policy"] = "fixed:2000"

@@ -11,7 +11,7 @@ from machine import check_budget, check_replay
 
 from spinwise.admin.log.history import read_histories
 from spinwise.daemon.core import disk_log
-from spinwise.daemon.core.disk import LOOK_S
+from spinwise.daemon.core.activity import LOOK_S
 from spinwise.daemon.host.interface import Signal
 from spinwise.daemon.log import database, spool, store
 from spinwise.daemon.loop import Options, Service

@@ -7,7 +7,6 @@ from contextlib import closing
 import pytest
 from sysfs import Tree
 
-from spinwise.daemon.core.activity import is_request
 from spinwise.daemon.host.counters import Commands
 from spinwise.daemon.host.interface import DiskInfo
 from spinwise.daemon.host.linux import topology
@@ -41,20 +40,6 @@ def test_commands_timeouts_resets_and_iostats(tree):
         assert not sampler.changed()
         tree.write(topology.BLOCK / "sda", {"queue/iostats": 0})
         assert (sampler.changed(), sampler.sample().counted) == (True, False)
-
-
-def test_a_poll_that_counts_as_reads_on_a_disk_with_luks_and_no_partition_table(tree):
-    tree.stack("dm-0", ["sda"])
-    read(tree, "dm-0", 0, 0)
-    with port_of() as port:
-        before, requests = (sampler := Sampler(port)).sample(), []
-        for disk, luks in (((2, 1), 0), ((4, 2), 0), ((6, 3), 0), ((7, 4), 1)):
-            read(tree, "sda", *disk)
-            read(tree, "dm-0", luks, luks)
-            after = sampler.sample()
-            requests.append(is_request(before, after, after.counters.since(before.counters), True, own=False))
-            before = after
-    assert requests == [True, False, False, True]  # the first shows that commands count as reads
 
 
 def test_a_job_that_looks_after_the_port_was_closed_finds_the_disk_gone(tree):

@@ -1,0 +1,93 @@
+"""Whether a disk may be running a self-test, which a stop would abort. A self-test moves no counter of requests."""
+
+from enum import Enum, auto
+
+from spinwise.daemon.core.disk import Disk
+from spinwise.daemon.core.events import Now
+from spinwise.daemon.host.counters import Commands, Sample
+from spinwise.daemon.protocols.commands import Action
+from spinwise.daemon.protocols.messages import Reading
+from spinwise.daemon.tracing.tracer import Sighting
+from spinwise.learner.energy import HOUR_S
+from spinwise.learner.settings import DAY_S
+
+LONGEST_SELF_TEST_S = 2 * DAY_S
+STUCK_AFTER_S = 6 * HOUR_S  # This is twice as long as the last tenth of the longest self-test takes.
+
+
+class SelfTest(Enum):
+    NONE = auto()
+    RUNNING = auto()
+    NO_ANSWER = auto()  # The last reading got no clear answer, or the first one has had to wait.
+    SUSPECTED = auto()  # Another program may have begun one, and no reading has ruled that out.
+
+
+class SelfTestWatch:
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
+        self._last_reading = SelfTest.NONE
+        self.unanswered = 0  # how many readings in a row have got no clear answer, or were put off after that
+        self._counted = disk.sample  # the counters when commands were last set against requests
+
+    def status(self, now_s: float) -> SelfTest:
+        until_s = self._disk.quirks.self_test_until_s
+        if self._last_reading is SelfTest.NONE and until_s is not None and now_s < until_s:
+            return SelfTest.SUSPECTED
+        return self._last_reading
+
+    @property
+    def needs_reading(self) -> bool:
+        """True if no reading has yet shown whether a self-test is running."""
+        return self._last_reading is SelfTest.NO_ANSWER or self._disk.quirks.self_test_until_s is not None
+
+    def on_reading_put_off(self, is_first: bool) -> None:
+        """The disk is not known to spin, so it cannot be read now. No disk is stopped before its first reading."""
+        if self.unanswered:
+            self.on_no_answer()
+        elif is_first:
+            self._last_reading = SelfTest.NO_ANSWER
+
+    def on_no_answer(self) -> None:
+        self._last_reading, self.unanswered = SelfTest.NO_ANSWER, self.unanswered + 1
+
+    def on_reading(self, reading: Reading, is_latest_news: bool, now: Now) -> None:
+        """`is_latest_news` is False if another program has sent a command since, which may have begun a test."""
+        self.unanswered, stuck_s = 0, None
+        if reading.get("self_test_left") == 0:  # After a test, some old disks say for ever that it is about to end.
+            stuck_s = self._disk.quirks.self_test_stuck_s or now.s + STUCK_AFTER_S
+        running = reading.get("self_testing") and (stuck_s is None or now.s < stuck_s)
+        self._last_reading = SelfTest.RUNNING if running else SelfTest.NONE
+        if reading.get("self_testing") is not None and is_latest_news:
+            self._disk.learn(now, self_test_stuck_s=stuck_s, self_test_until_s=None)
+
+    def on_traced_command(self, seen: Sighting, action: Action, now: Now) -> None:
+        may_have_succeeded = seen.ok or (seen.ok is None and not seen.cdb)  # The second is a command that was lost.
+        if action in (Action.SELF_TEST, Action.OTHER) and may_have_succeeded:
+            self._disk.learn(now, self_test_stuck_s=None)
+            self._suspect(now)
+
+    def count_commands(self, now: Now) -> None:
+        """Without tracing, any command may have begun a self-test. The counts are exact only on a quiet disk."""
+        disk = self._disk
+        if disk.sent or disk.sample.counters.in_flight:
+            return
+        if not disk.around.traced and has_other_commands(self._counted, disk.sample):
+            self._suspect(now)
+        self._counted = disk.sample
+
+    def expect_commands(self, count: int) -> None:
+        """The service or the kernel has sent this many, which begin no self-test."""
+        self._counted = self._counted._replace(commands=self._counted.commands.plus(Commands(count)))
+
+    def _suspect(self, now: Now) -> None:
+        """The time moves at most once an hour, since each change is written to the log."""
+        until_s = self._disk.quirks.self_test_until_s
+        if until_s is None or until_s < now.s + LONGEST_SELF_TEST_S - HOUR_S:
+            self._disk.learn(now, self_test_until_s=now.s + LONGEST_SELF_TEST_S)
+
+
+def has_other_commands(before: Sample, after: Sample) -> bool:
+    """True if the disk has been sent more commands than its requests explain."""
+    commands, change = after.commands.since(before.commands), after.counters.since(before.counters)
+    sent = commands.sent + before.counters.in_flight  # The requests that were in flight had been sent already.
+    return sent > change.completed + change.flushes

@@ -1,0 +1,139 @@
+"""The trial of a SCSI disk's first stop: the disks are woken again at once, by commands that no file system sees fail.
+
+Some SAS disks need a start command after the standby condition, and others fail requests when they wake together.
+Either can cost an array a member, and nothing shows it beforehand. So each kind of SCSI stop begins with a trial.
+
+1. Every disk of the group that has stopped is sent TEST UNIT READY and a read, all at the same moment.
+2. A disk that fails is sent start commands until it spins.
+3. The results are stored. A kind of stop that has failed is never sent to that disk again.
+
+A trial that has begun is never called off, since that could leave a disk stopped that no request can start.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from spinwise.daemon.core import questions, wake_check
+from spinwise.daemon.core.disk import Disk
+from spinwise.daemon.core.events import Now
+from spinwise.daemon.core.group import Group
+from spinwise.daemon.core.member import Member
+from spinwise.daemon.core.power import Evidence
+from spinwise.daemon.core.power_probe import Task
+from spinwise.daemon.protocols.exchanges import NEEDS_START, NO_ANSWER, TOO_SLOW, TrialResult, TrialWake
+from spinwise.daemon.protocols.kinds import RUNTIME_PM
+from spinwise.learner.records import Ending
+
+REQUEST_TIMEOUT_S = 30.0  # The kernel gives up on a request after this time.
+LONGEST_WAIT_S = 90.0  # A disk that is becoming ready, or that refuses to start, is given this long.
+AGAIN_S = 2.0
+OTHER_MEMBER = "other-member"  # This is stored for a disk that woke well beside another that did not.
+_FAILURES = {
+    NEEDS_START: "it did not start by itself",
+    NO_ANSWER: "a read got no answer",
+    TOO_SLOW: "it took longer to wake than the kernel waits",
+    OTHER_MEMBER: "another member of its array failed a read when they woke together",
+}
+
+
+class Step(Enum):
+    READ = auto()
+    START = auto()
+    DONE = auto()
+
+
+@dataclass
+class Candidate:
+    """One disk's part in a trial."""
+
+    member: Member
+    route: str | None  # the kind of stop that is on trial, or None if the disk is only woken with the others
+    step: Step = Step.READ
+    next_s: float = 0.0
+    was_stopped: bool = False  # The disk was still stopped when the trial read it, so its success shows something.
+    failure: str | None = None
+
+
+class Trial:
+    def __init__(self, group: Group, members: Sequence[Member], routes: Mapping[Disk, str]) -> None:
+        """`routes` has the disks that have been sent a kind of stop that they have not passed yet."""
+        self._group = group
+        self._candidates = {member.disk: Candidate(member, routes.get(member.disk)) for member in members}
+        self._began_s: float | None = None
+        self.has_woken_disks = False
+
+    @property
+    def due_s(self) -> float:
+        waiting = (each for each in self._candidates.values() if each.step is not Step.DONE)
+        return min((each.next_s for each in waiting if not each.member.disk.sent), default=math.inf)
+
+    def proceed(self, now: Now) -> bool:
+        """Returns True once the trial has ended."""
+        if self._began_s is None:
+            if any(disk.sent for disk in self._candidates):
+                return False
+            self._begin(now)
+        for disk, candidate in self._candidates.items():
+            if candidate.step is not Step.DONE and now.s >= candidate.next_s and not disk.sent:
+                # Each trial reads another block, so that the drive's cache is unlikely to hold it.
+                disk.send(TrialWake(start=candidate.step is Step.START, seed=round(now.s * 1000)), now.s)
+        if any(candidate.step is not Step.DONE for candidate in self._candidates.values()):
+            return False
+        self._store_results(now)
+        return True
+
+    def on_result(self, disk: Disk, result: TrialResult, now: Now) -> None:
+        assert self._began_s is not None
+        candidate, waited_s = self._candidates[disk], now.s - self._began_s
+        may_go_on = waited_s < LONGEST_WAIT_S
+        if result.failure is None:
+            if candidate.step is Step.READ and result.took_s >= REQUEST_TIMEOUT_S:
+                candidate.failure = TOO_SLOW
+            candidate.step = Step.DONE
+            disk.observe(Evidence.SERVED, now, waited_s=waited_s)
+            candidate.member.probe.want(Task.ASK, Task.READ)
+        elif candidate.step is Step.READ and not (result.becoming_ready and may_go_on):
+            candidate.step, candidate.failure = Step.START, result.failure
+        elif may_go_on:
+            candidate.next_s = now.s + AGAIN_S
+        else:
+            candidate.step = Step.DONE
+            candidate.member.wake_check.ban(wake_check.NO_START, now)
+            disk.observe(Evidence.NO_COMPLETION, now)
+
+    def _begin(self, now: Now) -> None:
+        self._began_s = now.s
+        for disk, candidate in self._candidates.items():
+            candidate.was_stopped = questions.is_left_stopped(disk)
+        # If no stop on trial is known to have worked, only those disks are read, in case a stop did.
+        self.has_woken_disks = any(each.route and each.was_stopped for each in self._candidates.values())
+        for disk, candidate in self._candidates.items():
+            wakes_with_them = self.has_woken_disks and candidate.was_stopped and not disk.kind.probe.on_trust
+            if not (candidate.route or wakes_with_them):
+                candidate.step = Step.DONE
+            elif questions.may_be_asleep(disk):
+                disk.observe(Evidence.REQUEST, now)
+        if self.has_woken_disks:
+            self._group.end_idle(now.s, Ending.TRIAL, now)
+
+    def _store_results(self, now: Now) -> None:
+        # Which member fails when several wake together is a matter of chance, so such a failure counts for them all.
+        failed_together = any(each.failure not in (None, NEEDS_START) for each in self._candidates.values())
+        for disk, candidate in self._candidates.items():
+            route = candidate.route or disk.quirks.route
+            if route is None or route not in disk.kind.tried_routes:
+                continue
+            failure = candidate.failure or (OTHER_MEMBER if failed_together else None)
+            if failure:
+                disk.learn(now, failed_trials={**(disk.quirks.failed_trials or {}), route: failure})
+                disk.say(f"{describe_failure(route, failure)}, so it does not get that stop again")
+            elif candidate.was_stopped and self.has_woken_disks:
+                disk.learn(now, passed_trials={**(disk.quirks.passed_trials or {}), route: len(self._group.disks)})
+
+
+def describe_failure(route: str, failure: str) -> str:
+    """`failure` is as stored: a key of `_FAILURES`, or the sense that a read failed with, such as "02/04/1C"."""
+    stop = "runtime PM" if route == RUNTIME_PM else "the standby condition"
+    return f"in a trial of a stop by {stop}, {_FAILURES.get(failure, f'a read failed with sense {failure}')}"
