@@ -196,8 +196,9 @@ class PowerProbe:
             return
         is_first = self._settings_read_s is None
         if not questions.may_send(disk, purpose, now_s):
-            if questions.is_ready(disk):
-                self._self_test.on_reading_put_off(is_first)
+            # No disk is stopped before a reading has answered, even if it cannot be read now.
+            if questions.is_ready(disk) and (is_first or self._self_test.unanswered):
+                self._self_test.on_no_answer()
             return
         with_settings = self._settings_read_s is None or now_s >= self._settings_read_s + READ_EVERY_S
         # Running smartctl is dear, so it is only run where a self-test is in question.

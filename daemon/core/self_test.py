@@ -26,7 +26,7 @@ class SelfTestWatch:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
         self._last_reading = SelfTest.NONE
-        self.unanswered = 0  # how many readings in a row have got no clear answer, or were put off after that
+        self.unanswered = 0  # how many readings in a row have got no clear answer, or could not be made
         self._counted = disk.sample  # the counters when commands were last set against requests
 
     def status(self, now_s: float) -> SelfTest:
@@ -39,13 +39,6 @@ class SelfTestWatch:
     def needs_reading(self) -> bool:
         """True if no reading has yet shown whether a self-test is running."""
         return self._last_reading is SelfTest.NO_ANSWER or self._disk.quirks.self_test_until_s is not None
-
-    def on_reading_put_off(self, is_first: bool) -> None:
-        """The disk is not known to spin, so it cannot be read now. No disk is stopped before its first reading."""
-        if self.unanswered:
-            self.on_no_answer()
-        elif is_first:
-            self._last_reading = SelfTest.NO_ANSWER
 
     def on_no_answer(self) -> None:
         self._last_reading, self.unanswered = SelfTest.NO_ANSWER, self.unanswered + 1

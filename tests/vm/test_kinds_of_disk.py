@@ -113,6 +113,8 @@ def story(running_guest):
     story = Story(time.time())
     guest.run("systemctl start spinwise")
     read_all()
+    tried = [kind for kind in SOUND if kind.trials]
+    wait_for(lambda: all(len(guest.record(kind, story.began_s).times("stop")) > 1 for kind in tried), "the trials")
     for _ in range(PERIODS):
         let_sleep()
         read_all()
@@ -162,7 +164,7 @@ def test_the_service_runs_unprivileged_in_a_tight_sandbox(guest, story):
 
 @each(*SOUND)
 def test_a_sound_disk_is_stopped_in_each_of_ten_idle_periods(story, ten_periods, kind):
-    assert len(ten_periods.times("stop")) == len(ten_periods.times("start")) == PERIODS
+    assert len(ten_periods.times("stop")) == len(ten_periods.times("start")) == PERIODS + kind.trials
     assert story.status[kind]["problem"] is None
 
 
@@ -196,12 +198,14 @@ def test_the_time_that_a_monitor_made_it_spin_is_not_credited(running_guest, sto
 
 
 @each(*KINDS)
-def test_no_disk_is_woken_by_the_service(story, record):
+def test_no_disk_is_woken_by_the_service_but_for_its_trial(story, record, kind):
     def is_explained(start):
         by_a_read = start.by in ("read", "start unit") and any(a <= start.at_s <= b for a, b in story.reads)
         return by_a_read or story.monitor[0] <= start.at_s <= story.monitor[1] or start.by == "itself"
 
-    assert [start for start in record.events("start") if not is_explained(start)] == []
+    unexplained = [start for start in record.events("start") if not is_explained(start)]
+    assert len(unexplained) <= kind.trials
+    assert all(start.at_s - record.times("stop")[0] < TIMEOUT_S for start in unexplained)
 
 
 @each(*SOUND, *RESTLESS)

@@ -90,9 +90,10 @@ def test_a_monitors_rejected_command_just_after_its_slow_one_is_no_timeout(eithe
     assert (disk.timeouts(), len(disk.stops_s), either.status(disk)["problem"]) == (1, 2, None)
 
 
-def plug_in_again(machine, disk):
-    machine.host.unplug(disk)
-    machine.wait(60)
+def pull_and_plug_in_again(machine, disk, after_s):
+    """Nothing makes the service look just before the disk goes."""
+    machine.host.at(machine.now_s + after_s, lambda: machine.host.unplug(disk))
+    machine.wait(after_s + 60)
     machine.host.replug(disk, disk.info.device)
     machine.use(disk, then=400)
 
@@ -105,19 +106,19 @@ def test_a_sleeping_usb_disk_is_unmounted_and_pulled_within_a_second(either, pul
     either.start()
     either.use(disk, then=200 + phase_s)
     disk.mounted = False
-    either.use(disk, reads=0, writes=1, then=pulled_after_s)
-    plug_in_again(either, disk)
+    either.host.use(disk, reads=0, writes=1)
+    pull_and_plug_in_again(either, disk, pulled_after_s)
     assert (either.status(disk)["problem"], disk.spinning) == (None, False)
 
 
-@pytest.mark.parametrize("phase_s", [0.0, 0.35, 0.7])
-def test_a_usb_disk_is_pulled_just_after_the_write_that_woke_it_has_ended(either, phase_s):
-    disk = either.disk(bus="usb", spin_up_s=6)
+@pytest.mark.parametrize("spin_up_s", [5.4, 5.7, 6.0])
+def test_a_usb_disk_is_pulled_just_after_the_write_that_woke_it_has_ended(either, spin_up_s):
+    disk = either.disk(bus="usb", spin_up_s=spin_up_s)
     either.start()
     either.use(disk, then=200)
-    either.use(disk, then=200 + phase_s)
-    either.use(disk, reads=0, writes=1, then=6.2)
-    plug_in_again(either, disk)
+    either.use(disk, then=200)
+    either.host.use(disk, reads=0, writes=1)
+    pull_and_plug_in_again(either, disk, spin_up_s + 0.2)
     assert (either.status(disk)["problem"], disk.spinning) == (None, False)
 
 
@@ -128,7 +129,7 @@ def test_a_mounted_disk_that_drops_off_its_bus_as_it_wakes_is_banned(either, dro
     either.use(disk, then=200)
     either.use(disk, then=200)
     disk.hangs = True
-    either.use(disk, then=drops_after_s)
-    disk.hangs = False
-    plug_in_again(either, disk)
+    either.host.use(disk)
+    either.host.at(either.now_s + drops_after_s + 1, lambda: setattr(disk, "hangs", False))
+    pull_and_plug_in_again(either, disk, drops_after_s)
     assert (disk.spinning, "dropped off its bus" in either.status(disk)["problem"]) == (True, True)

@@ -37,6 +37,8 @@ class Kind(NamedTuple):
     really_stops: bool = True
     wakes_after_s: float | None = None  # by itself, each time that it has slept this long
     sense_on_waking: tuple[int, int, int] | None = None  # for the request that wakes it
+    standby_is_a_stop: bool = False  # after the standby condition it waits for a start command
+    power_supply: str = ""  # while another disk on it spins up, a request that would wake this one fails
     loads: int = 900
     conditions: bool = False  # it has idle_a to standby_y
     conditions_enabled: bool = True  # only ATA has this switch
@@ -68,6 +70,11 @@ class Kind(NamedTuple):
         return 0x5000C500 << 32 | zlib.crc32(self.serial.encode())
 
     @property
+    def trials(self):
+        """How often the service may stop it and wake it again at once, if that goes well."""
+        return int(self.speaks == "scsi" and self.link not in USB_LINKS)
+
+    @property
     def is_sound(self):
         """Whether the kernel should never have to complain of it."""
         return not (self.sense_on_waking or self.lost_stops)
@@ -96,6 +103,8 @@ RESTLESS = (
 KEEPS_TURNING = Kind("KEEPSTURNING", ISCSI, "ata", really_stops=False)
 FAILS_ON_WAKING = Kind("FAILS", ISCSI, "ata", sense_on_waking=(0x04, 0x44, 0x00))  # internal target failure
 RESETS_ON_WAKING = Kind("RESETS", ISCSI, "ata", sense_on_waking=(0x06, 0x29, 0x00))  # power on or reset occurred
+NEEDS_A_START = Kind("NEEDSASTART", SAS_ADAPTER, "scsi", spin_up_s=4, standby_is_a_stop=True)
+SHORT_OF_POWER = tuple(Kind(f"SHORT{n}", SAS_ADAPTER, "scsi", spin_up_s=6, power_supply="small") for n in "AB")
 LOSES_A_STOP = Kind("LOSESASTOP", USB_IP, "ata", lost_stops=1)
 MUTE = Kind("MUTE", USB_STORAGE, "neither", mute=True)
 JMICRON = Kind("JMICRON", USB_IP, "jmicron", usb_id=(0x152D, 0x2338))

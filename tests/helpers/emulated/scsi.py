@@ -76,7 +76,7 @@ def _start_stop_unit(spindle, cdb, data):
             spindle.start("active condition")
         case 2 | 3 if target == "standby" or (target and kind.conditions):
             spindle.let_timers_run(False, f"{target} condition")
-            spindle.enter(target, f"{target} condition")
+            spindle.enter("stopped" if kind.standby_is_a_stop else target, f"{target} condition")
         case 7:
             spindle.let_timers_run(True, "control to the disk")
         case 0xA | 0xB if target in spindle.timers_s:  # SBC has a disk refuse to run down a timer that is not enabled
@@ -88,7 +88,9 @@ def _start_stop_unit(spindle, cdb, data):
 
 def _reach(spindle, cdb, name):
     """Gets the platters ready for a read or a write. Returns the bytes that it is about."""
-    _test_unit_ready(spindle, cdb, b"")
+    if spindle.condition == "stopped" or spindle.lacks_power:
+        spindle.note("refused request", name)
+        raise _refusal(sense.NEEDS_START if spindle.condition == "stopped" else sense.POWER_NOT_GRANTED)
     if spindle.swap_untold:
         spindle.swap_untold = False
         raise _refusal(sense.MEDIUM_CHANGED)

@@ -13,10 +13,14 @@ CONDITIONS = ("active", "idle_a", "idle_b", "idle_c", "standby_y", "standby", "s
 LOW_RPM, STILL = CONDITIONS[3:5], CONDITIONS[5:]
 
 
+SPINNING_UP = set()  # the spindles that are, at this moment
+
+
 class Event(NamedTuple):
     at_s: float  # the host's `time.time()`
     # "command"; "park", "slow", "speed up", "stop" or "start"; "timers off" or "timers on"; "insert"; or a mishap:
-    # "ignored stop", "failed request", "aborted self-test", "lasting change", "hang" or "transport error".
+    # "ignored stop", "failed request", "refused request", "aborted self-test", "lasting change", "hang" or
+    # "transport error".
     what: str
     by: str  # the command's name, "timer", "apm", "itself" or "power"; or the serial number of the inserted disk
 
@@ -71,13 +75,20 @@ class Spindle:
             self.note("stop" if condition in STILL else "slow" if condition in LOW_RPM else "park", by)
             time.sleep(0 if self.turning else self.kind.spin_down_s)
 
+    @property
+    def lacks_power(self):
+        supply = self.kind.power_supply
+        return bool(supply) and not self.turning and any(each.kind.power_supply == supply for each in list(SPINNING_UP))
+
     def start(self, by):
         """Gets the heads onto the platters. Returns whether it had to spin up."""
         before, self.condition = self.condition, "active"
         stood_still = not self.turning
         if stood_still:
             self.note("start", by)
+            SPINNING_UP.add(self)
             time.sleep(self.kind.spin_up_s)
+            SPINNING_UP.remove(self)
             self.turning = True
             self.starts += 1
         elif before in LOW_RPM:
