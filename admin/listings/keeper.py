@@ -138,7 +138,7 @@ class Keeper:
                 kept.file_system, kept.sleepers = file_system, sleepers
                 del before[file_system.device]
             else:
-                kept = Kept(file_system, Keeping(file_system.written_sectors()), sleepers, refusal)
+                kept = Kept(file_system, Keeping(file_system.change_mark()), sleepers, refusal)
             self._kept[file_system.device] = kept
         for kept in before.values():
             self._let_go(kept)
@@ -161,7 +161,10 @@ class Keeper:
                 client.close()
 
     def _hear(self, kept: Kept, message: dict[str, Any], now_s: float) -> None:
-        if "asks_bytes" in message:
+        if not message:
+            self._let_go(kept)
+            kept.keeping.on_mishap("the process that held them was killed, or the device has gone", now_s)
+        elif "asks_bytes" in message:
             kept.asks_bytes = message["asks_bytes"]
         elif "refused" in message:
             self._let_go(kept)
@@ -182,14 +185,14 @@ class Keeper:
     def _tend(self, kept: Kept, now_s: float) -> float | None:
         """Answers the worker or begins a walk, if it is time. Returns when to look again unprompted."""
         keeping, file_system, room_bytes = kept.keeping, kept.file_system, self._room_bytes(kept)
-        keeping.see_writes(file_system.written_sectors(), now_s)
-        stops = [stop for stop in self._stops if stop.stopping and now_s < stop.until_s]
+        keeping.see_writes(file_system.change_mark(), now_s)
+        stops = [stop for stop in self._stops if _concerns(stop, kept) and now_s < stop.until_s]
         spins_until_s = [self._wanted.spins_until_s.get(disk) or 0.0 for disk in kept.sleepers]
         may_read = all(
             now_s < until_s or any(disk in stop.spinning for stop in stops)
             for disk, until_s in zip(kept.sleepers, spins_until_s, strict=True)
         )
-        due_s = keeping.due_s(room_bytes, any(_concerns(stop, kept) for stop in stops))
+        due_s = keeping.due_s(room_bytes, before_stop=bool(stops))
         if due_s is not None and due_s <= now_s:
             due_s = None
             keeping.begin()
@@ -197,7 +200,7 @@ class Keeper:
                 kept.worker = kept.worker or Worker(f"/dev/{file_system.device}", mounted.memory_bytes("MemTotal"))
                 kept.worker.refresh(file_system.read_ahead_bytes())
             except OSError as error:
-                keeping.on_refused(f"no process could be started for it ({error.strerror})", now_s)
+                keeping.on_mishap(f"no process could be started for it ({error.strerror})", now_s)
         if kept.worker and kept.asks_bytes is not None:
             answer = keeping.answer(kept.asks_bytes, room_bytes, mounted.memory_bytes("MemAvailable"), may_read)
             if answer is Answer.WAIT_FOR_MEMORY:

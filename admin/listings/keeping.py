@@ -20,10 +20,10 @@ class Answer(Enum):
 
 @dataclass
 class Keeping:
-    written: int  # the count of sectors, as last seen
-    written_s: float | None = None  # when that count last changed
-    walked: int | None = None  # the count when the last walk began
-    behind_s: float | None = None  # since when those two have differed
+    written: object  # a mark that differs after each write, as last seen
+    written_s: float | None = None  # when that mark last changed
+    behind_s: float | None = None  # since when a walk has been owed
+    was_walked: bool = False
     walking: bool = False
     rest_until_s: float = 0.0
     share_bytes: int = 0  # of the limit: what it holds, or has been promised
@@ -36,7 +36,7 @@ class Keeping:
     def is_left_out(self) -> bool:
         return self.needs_bytes is not None or bool(self.refusal)
 
-    def see_writes(self, written: int, now_s: float) -> None:
+    def see_writes(self, written: object, now_s: float) -> None:
         if written != self.written:
             self.written, self.written_s = written, now_s
             if self.behind_s is None:
@@ -46,7 +46,7 @@ class Keeping:
         """When the next walk should begin. `room_bytes` is what the other file systems leave of the limit."""
         if self.walking:
             return None
-        if self.walked is None or (self.needs_bytes is not None and self.needs_bytes <= room_bytes):
+        if not self.was_walked or (self.needs_bytes is not None and self.needs_bytes <= room_bytes):
             return 0.0
         if self.written_s is None or self.behind_s is None:
             return None
@@ -55,7 +55,7 @@ class Keeping:
         return max(min(self.written_s + SETTLE_S, self.behind_s + LONGEST_UNSETTLED_S), self.rest_until_s)
 
     def begin(self) -> None:
-        self.walking, self.walked, self.behind_s = True, self.written, None
+        self.walking, self.was_walked, self.behind_s = True, True, None
 
     def answer(self, asks_bytes: int, room_bytes: int, available_bytes: int, may_read: bool) -> Answer:
         """`asks_bytes` is the total that the worker would hold. It is 0 from one that holds nothing."""
@@ -81,6 +81,11 @@ class Keeping:
     def on_refused(self, why: str, now_s: float) -> None:
         self._finish(now_s + RETRY_S)
         self.refusal = why
+
+    def on_mishap(self, why: str, now_s: float) -> None:
+        """The file system is not at fault, so it is tried again even if it is never written."""
+        self.on_refused(why, now_s)
+        self.written_s = self.behind_s = now_s
 
     def _finish(self, rest_until_s: float) -> None:
         self.walking, self.waits_for, self.rest_until_s = False, None, rest_until_s

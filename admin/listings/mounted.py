@@ -27,7 +27,11 @@ class FileSystem(NamedTuple):
     with_atime: tuple[str, ...]  # the mount points at which reading writes
     refusal: str  # why its listings cannot be kept, if that shows from outside
 
-    def written_sectors(self) -> int:
+    def change_mark(self) -> tuple[int, int]:
+        """It differs whenever other pages may be needed."""
+        return self._written_sectors(), self.read_ahead_bytes()
+
+    def _written_sectors(self) -> int:
         folder = BLOCK / self.device
         counted = self.disks if attribute(folder / "queue/iostats") == "0" else [self.device]
         stats = (attribute(BLOCK / name / "stat").encode() for name in counted)

@@ -40,7 +40,8 @@ class Worker:
         self._tell({"fits": fits})
 
     def listen(self) -> Message:
-        return _receive(self.link) or {"refused": "the process that held them was killed, or the device has gone"}
+        """Empty if the process has ended without a word."""
+        return _receive(self.link)
 
     def end(self) -> int:
         """Returns the process's id, which is left to be waited for, since a disk that hangs may delay its end."""
@@ -94,8 +95,6 @@ def _serve(link: socket.socket, path: str, most_bytes: int) -> str:
         if error.errno in (errno.EFAULT, errno.EIO):
             return "a part of its metadata cannot be read from the disk"
         return f"its device cannot be locked in memory ({error.strerror})"
-    except MemoryError:
-        return "there was no memory for finding its metadata"
     return "it was let go"
 
 

@@ -65,9 +65,8 @@ def make_image(path, arguments, resize_to=None):
     # Two folders that grow by turns get an extent for each block, and so an extent tree or double indirect blocks.
     turns = ["expand_dir left", "expand_dir right"] * (350 if block_bytes == 1024 else 20)
     run("debugfs", "-wf", "-", path, stdin="\n".join(["mkdir left", "mkdir right", *turns]))
-    run("e2fsck", "-fy", path, may_exit_with=(0, 1))
     if resize_to:
-        run("resize2fs", path, resize_to)
+        run("resize2fs", "-f", path, resize_to)
     return path
 
 

@@ -1,6 +1,6 @@
 """keep_listings in a guest with little memory, judged by the disks' own records.
 
-SCANS=8 has the pool scanned that often in each phase, and adds a phase with `find` in a loop.
+SCANS=10 has the pool scanned that often in each phase, and adds a phase with `find` in a loop.
 TRIES=100 takes a volume down that often, and adds a shutdown.
 """
 
@@ -17,8 +17,9 @@ from installed import CONFIG, table
 pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("listings")]
 
 FIRST, SECOND = DISKS = [kind._replace(spin_up_s=2) for kind in (SATA_ON_SAS, SAS)]
-SCANS, TRIES = int(os.environ.get("SCANS", 3)), int(os.environ.get("TRIES", 3))
-TIMEOUT_S, BETWEEN_SCANS_S = 5, 15
+SCANS, TRIES = int(os.environ.get("SCANS", 2)), int(os.environ.get("TRIES", 3))
+TIMEOUT_S, SHORTEST_ROUND_S = 4, 18
+SCANS_FOR_A_BEAT = 10  # after so many, `why` can tell that they will go on
 UNIT, STATUS = "spinwise-listings.service", "/run/spinwise-listings/status.json"
 
 LUKS_FORMAT = "cryptsetup luksFormat -q --type luks1 --pbkdf-force-iterations 1000 --key-file /run/key"
@@ -77,45 +78,57 @@ def test_a_pool_that_a_container_scans_under_memory_pressure_sleeps_after_the_fi
             'while read -r _ < /go; do /bin/busybox ls -lR /pool | /bin/busybox grep -c mkv > /done; done'""")
     undo(f"""podman rm -ft0 scanner; umount /srv/pool /mnt/first /mnt/second; cryptsetup close vault
         wipefs -aq {FIRST.path} {SECOND.path}; rm -rf /etc/spinwise/fixes /etc/spinwise/spinwise.conf.d""")
-    service.start(*(table(kind, TIMEOUT_S, cycles_per_day="unlimited") for kind in DISKS))
+
+    def scan():
+        assert guest.run("echo > /srv/scanner/go; cat /srv/scanner/done") == str(2 * 150 * 9)
+        guest.run(HUNGRY)
+
+    guest.run(HUNGRY)
+    tried_s = time.time()
+    scan()
+    every_s = max(1.5 * (time.time() - tried_s), SHORTEST_ROUND_S)  # so that a slow machine too keeps the beat
+    service.start(*(table(kind, TIMEOUT_S, cycles_per_day="unlimited", break_even_s=2) for kind in DISKS))
     guest.side_by_side(read_command(kind.path) for kind in DISKS)
 
-    def measure(phase):
-        began_s = wait_until_asleep(guest, *DISKS)
-        for _ in range(SCANS):
-            guest.run(HUNGRY)
-            assert guest.run("echo > /srv/scanner/go; cat /srv/scanner/done") == str(2 * 150 * 9)
-            time.sleep(BETWEEN_SCANS_S)
+    def measure(phase, scans):
+        guest.run(HUNGRY)
+        began_s = time.time()
+        for number in range(1, scans + 1):
+            scan()
+            time.sleep(max(began_s + number * every_s - time.time(), 0))
         records, span_s = [guest.record(kind, began_s) for kind in DISKS], time.time() - began_s
         wakes = sum(len(record.times("start")) for record in records)
         reads = sum(len(record.commands("read")) for record in records)
         asleep = sum(record.asleep_s for record in records) / len(records) / span_s
-        print(f"{phase}: {SCANS} scans in {span_s:.0f} s, {wakes} wakes, {reads} reads, asleep {asleep:.0%}")
+        print(f"{phase}: {scans} scans in {span_s:.0f} s, {wakes} wakes, {reads} reads, asleep {asleep:.0%}")
         return wakes, reads
 
-    assert measure("nothing")[0] >= SCANS
+    wait_until_asleep(guest, *DISKS)
+    assert measure("nothing", max(SCANS, SCANS_FOR_A_BEAT))[0] >= SCANS_FOR_A_BEAT
     print(why := guest.run("spinwise why"))
-    assert "keep_listings" in why or "doctor --fix" in why
-    if "SCANS" in os.environ:
-        guest.run("systemd-run --unit loop sh -c 'while sleep 1; do find /mnt/first /mnt/second -ls; done > /dev/null'")
-        assert measure("find in a loop")[0] > 0
-        guest.run("systemctl stop loop")
+    assert "only listed folders" in " ".join(why.split())
 
     assert not guest.succeeds(f"systemctl is-active {UNIT}")
     asleep_s = wait_until_asleep(guest, *DISKS)
     print(printed := guest.run("spinwise doctor --fix --yes"))
-    assert "MB of memory" in printed
+    assert "MB of memory" in " ".join(printed.split())
     wait_for(lambda: [each["state"] for each in kept(guest).values()] == ["waiting"] * 2, "the keeper to wait")
     assert [guest.record(kind, asleep_s).events("start") for kind in DISKS] == [[], []]
     guest.side_by_side(read_command(kind.path) for kind in DISKS)
     wait_until_held(guest, "/mnt/first", "/mnt/second", entries=1500)
-    assert measure("after doctor --fix") == (0, 0)
+    wait_until_asleep(guest, *DISKS)
+    assert measure("after doctor --fix", SCANS) == (0, 0)
     print(shown := guest.run("spinwise status /srv/pool"))
     assert shown.count("entries held in") == 2
 
+    asleep_s = time.time()
     guest.run("spinwise doctor --undo")
     guest.wait_until(f"! systemctl is-active {UNIT}")
-    assert [guest.record(kind, guest.record(kind).times("stop")[-1]).events("start") for kind in DISKS] == [[], []]
+    assert [guest.record(kind, asleep_s).events("start") for kind in DISKS] == [[], []]
+    if "SCANS" in os.environ:
+        guest.run("systemd-run --unit loop sh -c 'while sleep 1; do find /mnt/first /mnt/second -ls; done > /dev/null'")
+        undo("systemctl stop loop")
+        assert measure("find in a loop", SCANS)[0] > 0
 
 
 def test_the_locks_follow_new_files_a_resize_a_remount_and_a_restart_and_end_with_the_disk(guest, service, undo):

@@ -54,3 +54,9 @@ def test_one_that_was_left_out_never_delays_a_stop_and_comes_back_when_there_is_
     assert keeping.due_s(50 * MB, before_stop=True) is None
     assert keeping.due_s(50 * MB, before_stop=False) == 10 + RETRY_S
     assert keeping.answer(0, 50 * MB, PLENTY, may_read=True) is Answer.NO_ROOM  # so it is only counted
+
+
+def test_a_worker_that_was_killed_is_replaced_and_a_damaged_file_system_waits_for_a_write():
+    (killed := held()).on_mishap("it was killed", 10.0)
+    (damaged := held()).on_refused("it is damaged", 10.0)
+    assert [keeping.due_s(PLENTY, before_stop=False) for keeping in (killed, damaged)] == [10 + RETRY_S, None]

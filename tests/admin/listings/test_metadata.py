@@ -41,9 +41,10 @@ def image_of(layout, folder):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_blocks_are_exactly_those_that_e2fsprogs_names(layout, tmp_path):
     content = (path := image_of(layout, tmp_path)).read_bytes()
-    path_blocks = witnessed(path)
+    block_bytes, blocks, unindexed, entries = witnessed(path)
+    if deepest := {"ext3": "(DIND)", "ext4 with 1 KiB blocks": "(ETB1)"}.get(layout):
+        assert deepest in run("debugfs", "-R", "stat left", path)
     path.unlink()
-    block_bytes, blocks, unindexed, entries = path_blocks
     assert find_metadata(image := Image(content), 0, MOST_BYTES) == entries > 70
     assert image.blocks(block_bytes) == blocks
     assert set(image.read_spans) <= set(image.spans)

@@ -12,8 +12,10 @@ import pytest
 from ext_images import LAYOUTS, make_image, run
 from loop import Rig, until
 
+from spinwise.admin.connection import give
 from spinwise.admin.listings.offer import offer_for
-from spinwise.daemon.host.dirs import Dirs
+from spinwise.admin.listings.shown import kept_file_systems
+from spinwise.daemon.host.dirs import Dirs, short_address
 from spinwise.daemon.host.linux import listings
 
 NEVER, QUICK = ("--policy", "never"), ("--policy", "fixed:2", "--min-timeout", "1")
@@ -42,9 +44,7 @@ class Library(Rig):
             (folder / "film").touch()
 
     def told(self):
-        with suppress(FileNotFoundError, IndexError):
-            return json.loads((listings.keepers_folder(self.places) / listings.STATUS).read_text())["file_systems"][0]
-        return {}
+        return (kept_file_systems(self.places) or [{}])[0]
 
     def wait_for(self, state, entries=0, in_use=True):
         def is_so():
@@ -108,12 +108,12 @@ def test_files_that_are_added_are_held_before_the_stop_and_those_that_are_remove
     rig.mount("ea_inode")
     rig.start(*QUICK)
     before = rig.wait_for("held")
-    rig.fill("new", 500)
+    rig.fill("new", 2000)
     os.setxattr(rig.point / "new", "user.large", b"z" * 20_000)
     run("sync", "-f", rig.point)
     stops = len(rig.stops_s())
     until(lambda: len(rig.stops_s()) > stops)
-    assert rig.told()["entries"] == before["entries"] + 1001
+    assert rig.told()["entries"] == before["entries"] + 4001
     assert rig.reads_of_a_cold_scan() == 0
     assert "entries held in" in spinwise("status", rig.device, *rig.dirs).stdout
 
@@ -122,7 +122,7 @@ def test_files_that_are_added_are_held_before_the_stop_and_those_that_are_remove
         return int(text.partition("Rss:")[2].split()[0]) * 1024
 
     grown_bytes = locked_bytes()
-    assert 500 * 4096 < grown_bytes <= rig.told()["held_bytes"] < 1.05 * grown_bytes
+    assert 2000 * 4096 < grown_bytes <= rig.told()["held_bytes"] < 1.05 * grown_bytes
     run("mount", "-o", "remount,rw", rig.point)
     run("rm", "-r", rig.point / "new")
     run("sync", "-f", rig.point)
@@ -159,7 +159,7 @@ def test_a_library_that_outgrows_the_limit_is_left_out_until_the_limit_is_what_s
     rig.configure(f"keep_listings = true\nlistings_limit_mb = {rig.wait_for('held')['held_bytes'] // 10**6 + 1}")
     spinwise("reload", *rig.dirs)
     assert rig.wait_for("held")["entries"] < 700
-    rig.fill("new", 700)
+    rig.fill("new", 2000)
     run("sync", "-f", rig.point)
     rig.wait_for("too large")
     until(lambda: not rig.holders())
@@ -167,7 +167,7 @@ def test_a_library_that_outgrows_the_limit_is_left_out_until_the_limit_is_what_s
     for limit_mb, state in ((int(line.split()[0]), "held"), (int(line.split()[0]) - 1, "too large")):
         rig.configure(f"keep_listings = true\nlistings_limit_mb = {limit_mb}")
         spinwise("reload", *rig.dirs)
-        rig.wait_for(state, entries=1400)
+        rig.wait_for(state, entries=4000)
 
 
 def test_a_damaged_file_system_is_refused_once_and_its_disk_still_stops(rig, spinwise):
@@ -194,6 +194,48 @@ def test_the_printed_line_gives_noatime(rig, spinwise):
     run("sh", "-c", offer.noatime_lines[0].removeprefix("sudo "))
     until(lambda: not rig.told()["with_atime"])
     assert os.statvfs(rig.point).f_flag & os.ST_NOATIME
+
+
+def test_two_file_systems_share_one_limit(rig):
+    rig.devices.append(other := rig.attach(rig.folder / "other"))
+    rig.mount("ext4")
+    run("dd", f"if={rig.folder / 'image'}", f"of={other}", "bs=1M", "conv=fsync")
+    run("mount", "--mkdir", "-o", "noatime", other, rig.folder / "second")
+    rig.callback(subprocess.run, ["umount", "--quiet", rig.folder / "second"], check=False)
+    rig.start(*NEVER)
+
+    def states():
+        for device in rig.devices:
+            rig.touch(device)
+        return sorted(each["state"] for each in kept_file_systems(rig.places) or ())
+
+    until(lambda: states() == ["held", "held"])
+    rig.configure(f"keep_listings = true\nlistings_limit_mb = {rig.told()['held_bytes'] // 10**6 + 1}")
+    give(rig.places.control, "reload").close()
+    until(lambda: states() == ["held", "too large"])
+    run("umount", next(each["mount"] for each in kept_file_systems(rig.places) if each["state"] == "held"))
+    until(lambda: states() == ["held"])
+
+
+def test_reads_bring_no_refresh_and_a_stranger_cannot_say_that_the_disk_spins(rig):
+    rig.mount("ext4", "ro")
+    rig.start(*QUICK)
+    rig.wait_for("held")
+    switches = Path(f"/proc/{rig.holders()[0]}/status")
+    before, stops = switches.read_text().partition("voluntary_ctxt")[2], len(rig.stops_s())
+    rig.touch()
+    until(lambda: len(rig.stops_s()) > stops)
+    assert switches.read_text().partition("voluntary_ctxt")[2] == before
+
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as stranger:
+        with short_address(listings.keepers_folder(rig.places) / listings.SOCKET) as address:
+            os.seteuid(65534)
+            try:
+                stranger.connect(address)
+            finally:
+                os.seteuid(0)
+        stranger.settimeout(10)  # the service would be given longer to say what it wants
+        assert stranger.recv(1) == b""
 
 
 def test_a_stop_waits_only_so_long_for_a_keeper_that_hangs(tmp_path, monkeypatch):
