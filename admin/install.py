@@ -121,7 +121,8 @@ def _refuse_foreign_files() -> None:
 def _enable_and_start(off: list[str]) -> str:
     on = [name for name in AT_BOOT if name not in off]
     if on:
-        run_checked("systemctl", "enable", "--no-reload", "--force", *on)
+        # `enable` would keep a link that leads to the unit of a package that has gone.
+        run_checked("systemctl", "reenable", "--no-reload", *on)
     if not systemd_runs():
         return NOT_STARTED
     with suppress(OSError, BadInput):  # udev also finds new rules by itself, a few seconds later
