@@ -106,7 +106,7 @@ class Service:
         self._handle(host.wait(look_s, min(deadlines_s) - self._store.offset_s, GATHER_S * gather))
 
     def close(self) -> None:
-        for owner in (self._clients, self.roster, self._saver.location, self._messages.location, self._store):
+        for owner in (self._clients, self.roster, self._store):
             owner.close()
 
     def status(self, private: bool) -> dict[str, Any]:
@@ -193,7 +193,7 @@ class Service:
             case e.Record(row, precious, urgent):
                 self._store.add(row, precious, urgent)
             case e.Retrace():
-                self._trace.begin_again(managed, self._now.s)
+                self._trace.begin_again(managed)
             case e.Changed():
                 self._file.expire(managed.state)
             case e.Send() | e.Wake() | e.Sync():
@@ -313,7 +313,7 @@ class Service:
     def _rescan(self, reload: bool = False) -> None:
         host, roster, config = self._host, self.roster, self._config
         self._power, self._review_s = host.power(), -math.inf
-        self._trace.allow(config.trace)
+        self._trace.allow_names(config.trace)
         around = e.Surroundings("", self._options.dry_run, config.wake_at_once, self._trace.sees_commands)
         roster.update(config, self._power, around, host.devices_under(self._options.dirs.runtime), reload)
         left_alone = [disk for disk, _ in roster.left_alone]

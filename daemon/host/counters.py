@@ -10,7 +10,7 @@ class SysfsReading(NamedTuple):
     """The files that are read at every poll. They stay unparsed, since most polls only find that nothing changed."""
 
     stat: bytes
-    commands_sent: bytes  # `iorequest_cnt`, which is empty for a disk that is not SCSI
+    commands_sent: bytes  # `iorequest_cnt` as it was just before `stat` was read. It is empty if the disk is not SCSI
     counted: bool  # the kernel keeps `stat` up to date (`queue/iostats`)
     runtime_status: bytes
     resets: int  # how many udev has announced
@@ -92,16 +92,6 @@ class Stat(NamedTuple):
         return bool(self.reads or self.writes or self.in_flight or self.sectors)
 
     @property
-    def only_tiny_reads(self) -> bool:
-        """All that SMART queries leave on the kernels that count them: reads of at most one sector each."""
-        return not (self.writes or self.write_sectors or self.in_flight) and self.read_sectors <= self.reads
-
-    @property
-    def some_empty_reads(self) -> bool:
-        """No real read is empty, so these are commands."""
-        return self.only_tiny_reads and self.read_sectors < self.reads
-
-    @property
     def stall_s(self) -> float:
         """The longest that a request can have waited."""
         return min(self.waited_ms, self.busy_ms) / 1000
@@ -116,5 +106,3 @@ class Sample(NamedTuple):
     suspended: bool  # by runtime PM
     resuming: bool
     resets: int
-    layer_reads: int | None  # of its partitions and whatever else is built on it, once commands count as reads
-    layered: bool  # it is used through those

@@ -87,17 +87,18 @@ class Port(Protocol):
     def commands(self) -> Commands:
         """Reads all the counts of commands, which costs more than `read_sysfs`."""
 
-    def layer_reads(self) -> int: ...
-    def used_through_layers(self) -> bool: ...
-
     def still_there(self) -> bool:
         """False once the disk has been unplugged, even if another disk has taken its name."""
 
     def array_at_work(self) -> bool:
         """Whether an array on the disk is being rebuilt or checked."""
 
-    def missing_members(self) -> int: ...
-    def is_mounted(self) -> bool: ...
+    def missing_members(self) -> int:
+        """How many disks are missing from the arrays on this disk."""
+
+    def is_mounted(self) -> bool:
+        """Whether a file system on this disk is mounted."""
+
     def can_suspend(self) -> bool:
         """Whether `suspend` is possible."""
 
@@ -144,6 +145,9 @@ class Host(Protocol):
 
     def open(self, disk: DiskInfo) -> Port: ...
     def power(self) -> Power: ...
+
+    def bytes_moved(self, devices: Collection[str]) -> dict[str, int]:
+        """The bytes read from and written to each disk so far. This is all that is watched of an unmanaged disk."""
 
     def devices_under(self, path: Path) -> set[str]:
         """The disks that a write to this path may reach."""

@@ -1,10 +1,8 @@
 """Finds out how the hard disks under a directory stand, so that a write there wakes none of them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
-from spinwise.daemon.host.counters import Stat
-from spinwise.daemon.host.interface import DiskInfo, Host, Port
+from spinwise.daemon.host.interface import DiskInfo, Host
 from spinwise.daemon.roster import Managed
 from spinwise.daemon.saving.decision import HardDisks
 
@@ -19,8 +17,8 @@ class LogLocation:
     def __init__(self, host: Host) -> None:
         self._host = host
         self.managed: list[Managed] = []
-        self.unmanaged: list[Port] = []  # Something else may put these to sleep.
-        self._stats: list[bytes] = []  # The counters of the unmanaged disks, as read at `_read_s`.
+        self.unmanaged: list[str] = []  # Something else may put these to sleep.
+        self._bytes: dict[str, int] = {}  # The counters of the unmanaged disks, as read at `_read_s`.
         self._read_s: float | None = None
         self._unmanaged_used_s: float | None = None
 
@@ -30,22 +28,21 @@ class LogLocation:
 
     def place(self, devices: set[str], groups: Sequence[Managed], left_alone: Sequence[DiskInfo]) -> None:
         """`devices`: the disks that the directory is on now."""
-        self.close()
+        self.unmanaged, self._bytes = [], {}
         self.managed = [group for group in groups if not devices.isdisjoint(group.samplers)]
         for disk in left_alone:
             if disk.device in devices and disk.rotational and disk.bus not in ("loop", "other"):
-                with suppress(OSError):
-                    self.unmanaged.append(self._host.open(disk))
+                self.unmanaged.append(disk.device)
 
     def read_counters(self, now_s: float) -> None:
         """The unmanaged disks are in use if each has moved data since a fresh reading. A command alone wakes none."""
         if not self.unmanaged:
             return
-        with suppress(OSError):
-            stats = [port.read_sysfs().stat for port in self.unmanaged]
-            if self._stats and _is_fresh(self._read_s, now_s) and all(map(_moved_data, self._stats, stats)):
-                self._unmanaged_used_s = now_s
-            self._stats, self._read_s = stats, now_s
+        before, after = self._bytes, self._host.bytes_moved(self.unmanaged)
+        all_moved = all(disk in before and after.get(disk, 0) > before[disk] for disk in self.unmanaged)
+        if all_moved and _is_fresh(self._read_s, now_s):
+            self._unmanaged_used_s = now_s
+        self._bytes, self._read_s = after, now_s
 
     def hard_disks(self, now_s: float) -> HardDisks:
         if not self.managed and not self.unmanaged:
@@ -60,11 +57,6 @@ class LogLocation:
             being_written = any(_is_same_burst(managed.group.written_s, now_s) for managed in self.managed)
         return HardDisks(True, bool(self.managed), resting, spinning, in_use, being_written)
 
-    def close(self) -> None:
-        for port in self.unmanaged:
-            port.close()
-        self.unmanaged, self._stats = [], []
-
 
 def _is_fresh(at_s: float | None, now_s: float) -> bool:
     return at_s is not None and at_s >= now_s - FRESH_S
@@ -72,7 +64,3 @@ def _is_fresh(at_s: float | None, now_s: float) -> bool:
 
 def _is_same_burst(at_s: float | None, now_s: float) -> bool:
     return at_s is not None and at_s >= now_s - SAME_BURST_S
-
-
-def _moved_data(before: bytes, after: bytes) -> bool:
-    return before != after and Stat.parse(after).since(Stat.parse(before)).sectors > 0

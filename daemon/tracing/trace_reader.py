@@ -112,9 +112,9 @@ class TraceReader(Generic[G]):
     def _works(self) -> bool:
         return self._tracer is not None and not self._tracer.problem
 
-    def allow(self, names: bool) -> None:
+    def allow_names(self, allowed: bool) -> None:
         """The setting `trace`. Without names the service still sees every request and command."""
-        self._names_allowed = names
+        self._names_allowed = allowed
 
     def place(self, groups: Mapping[G, Sequence[str]]) -> None:
         """Sets the groups to trace, each with its devices."""
@@ -131,7 +131,7 @@ class TraceReader(Generic[G]):
                     by_key[key][group] = device if key == layers.disk else None
         self._by_key, self.stale = dict(by_key), True
 
-    def begin_again(self, group: G, now_s: float) -> None:
+    def begin_again(self, group: G) -> None:
         """The group's burst has ended, so its next events are traced."""
         if watch := self._watches.get(group):
             if not watch.traces_above:

@@ -1,12 +1,18 @@
-"""One disk's files under /sys, and its device node."""
+"""One disk's files under /sys, and its device node.
+
+psutil's counters will not do for a managed disk. They lack the requests in flight, flushes, discards and SCSI commands.
+"""
 
 import mmap
 import os
 import random
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
-from spinwise.daemon.host.counters import Commands, Stat, SysfsReading
+import psutil
+
+from spinwise.daemon.host.counters import Commands, SysfsReading
 from spinwise.daemon.host.interface import DiskInfo
 from spinwise.daemon.host.linux import runtime_pm, sg, topology
 from spinwise.daemon.host.linux.discovery import attachment_of
@@ -33,9 +39,10 @@ class SysfsPort:
         self._runtime_status = self._open_if_there("device/power/runtime_status") if self._is_scsi else None
 
     def read_sysfs(self) -> SysfsReading:
+        commands_sent = _read(self._commands_sent)
         stat, counted = _read(self._stat), not _read(self._iostats).startswith(b"0")
         resets = self._resets.get(self._device, 0)
-        return SysfsReading(stat, _read(self._commands_sent), counted, _read(self._runtime_status), resets)
+        return SysfsReading(stat, commands_sent, counted, _read(self._runtime_status), resets)
 
     def commands(self) -> Commands:
         """Each count is a file. The commands sent are read last, or one could be seen to end before it began."""
@@ -48,15 +55,6 @@ class SysfsPort:
             if errors == earlier:
                 break
         return Commands(sent, done, errors, timeouts)
-
-    def layer_reads(self) -> int:
-        stats = (
-            attribute(topology.BLOCK / name / "stat") for name in (*topology.partitions(self._name), *self._holders())
-        )
-        return sum(Stat.parse(stat.encode()).reads for stat in stats if stat)
-
-    def used_through_layers(self) -> bool:
-        return bool(self._holders()) or topology.in_use(topology.partitions(self._name))
 
     def still_there(self) -> bool:
         return attachment_of(self._name) == self._disk.attachment
@@ -106,8 +104,11 @@ class SysfsPort:
     def _count(self, name: str) -> int:
         return int(attribute(self._folder / f"device/{name}_cnt") or "0", 16)
 
-    def _holders(self) -> list[str]:
-        return [path.name for path in self._folder.glob("holders/*")]
+
+def bytes_moved(devices: Collection[str]) -> dict[str, int]:
+    """How much has been read from and written to each of these disks. A disk that has gone is left out."""
+    counters = {f"/dev/{name}": each for name, each in psutil.disk_io_counters(perdisk=True, nowrap=False).items()}
+    return {name: counters[name].read_bytes + counters[name].write_bytes for name in devices if name in counters}
 
 
 def _read(fd: int | None) -> bytes:

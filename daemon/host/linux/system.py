@@ -24,7 +24,7 @@ from spinwise.daemon.host.linux import clock, discovery, flush, listings, progra
 from spinwise.daemon.host.linux.aliases import Aliases
 from spinwise.daemon.host.linux.control import Listener, share_of_files
 from spinwise.daemon.host.linux.journal import SystemLog
-from spinwise.daemon.host.linux.port import SysfsPort
+from spinwise.daemon.host.linux.port import SysfsPort, bytes_moved
 from spinwise.daemon.host.linux.power import power_source
 from spinwise.daemon.protocols.messages import ProgramResult
 from spinwise.learner.settings import Power
@@ -166,6 +166,9 @@ class LinuxHost:
 
     def power(self) -> Power:
         return power_source()
+
+    def bytes_moved(self, devices: Collection[str]) -> dict[str, int]:
+        return bytes_moved(devices)
 
     def devices_under(self, path: Path) -> set[str]:
         return topology.devices_under(path)

@@ -150,14 +150,6 @@ def is_raid(name: str) -> bool:
     return (BLOCK / name / "md").is_dir() or is_lvm_raid(name)
 
 
-def in_use(names: list[str]) -> bool:
-    """Whether any of these is mounted, swap, or part of another device."""
-    swaps = [line.split()[0] for line in attribute(Path("/proc/swaps")).splitlines()[1:]]
-    paths = (*(mount.source for mount in own_mounts()), *swaps)
-    sources = {name_at(path) for path in paths if path.startswith("/dev/")}
-    return any(name in sources or any((BLOCK / name).glob("holders/*")) for name in names)
-
-
 def array_at_work(name: str) -> bool:
     """Whether an md array or a btrfs file system on this disk is rebuilding, checking or rebalancing."""
     stack = set(stack_in_use(name))

@@ -1,4 +1,4 @@
-"""A machine in simulated time. Its log and spool are real files."""
+"""A machine in simulated time. The service's log and spool are real files."""
 
 import errno
 import heapq
@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spinwise.daemon.host.counters import Commands, SysfsReading
+from spinwise.daemon.host.counters import Commands, Stat, SysfsReading
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.host.interface import DiskInfo, Job, Order, Signal, Sockets
 from spinwise.daemon.host.simulated.platters import SimulatedDisk
@@ -32,12 +32,6 @@ class SimulatedPort:
 
     def commands(self) -> Commands:
         return self._disk.commands()._replace(timeouts=self._disk.timeouts())
-
-    def layer_reads(self) -> int:
-        return self._disk.partition_reads
-
-    def used_through_layers(self) -> bool:
-        return self._disk.partition_mounted
 
     def still_there(self) -> bool:
         return self._host.plugged.get(self._device) is self._disk and self._disk.info.attachment == self._attachment
@@ -77,14 +71,14 @@ class SimulatedHost:
         self.time_s = 0.0  # true time, which no part of the service sees
         self.wall_offset_s = wall_s
         self.has_time_server = False
-        self.longest_skip_s = 60.0
+        self.longest_skip_s = 60.0  # one wait skips at most this much time in which nothing happens
         self.power_source: Power = "battery"
         self.plugged: dict[str, SimulatedDisk] = {}
-        self.state_disk: SimulatedDisk | None = None  # also takes the messages
-        self.faults: dict[str, ProgramResult] = {}  # by program, command or device: given instead of the true answer
+        self.state_disk: SimulatedDisk | None = None  # the disk under the state directory and the journal
+        self.faults: dict[str, ProgramResult] = {}  # false answers, keyed by program, command or device
         self.job_s = 0.0  # how long the job that is being started will take
         self._jobs_end_s = 0.0
-        self.save_s = 0.0
+        self.save_s = 0.0  # how long a save of the log takes
         self.echo_s: float | None = None  # how long after a sync the state disk is written once more
         self.unresolved: dict[str, str] = {}
         self.has_smartctl = False
@@ -96,7 +90,7 @@ class SimulatedHost:
         self._agenda: list[tuple[float, int, Callable[[], object]]] = []
         self._numbers = itertools.count()
         self._ended: list[Job] = []
-        self._rung = False
+        self._rung = False  # something has ended the service's wait
         self._log_version = b""
         self.boot()
 
@@ -107,7 +101,7 @@ class SimulatedHost:
         heapq.heappush(self._agenda, (time_s, next(self._numbers), action))
 
     def play(self, script: Iterator[float]) -> None:
-        """Runs a generator that yields how long to wait before it goes on."""
+        """Runs a script: a generator that yields how long to wait before its next step."""
         if (pause_s := next(script, None)) is not None:
             self.at(self.time_s + pause_s, lambda: self.play(script))
 
@@ -143,10 +137,12 @@ class SimulatedHost:
         self._rung = True
 
     def pass_time(self, until_s: float) -> None:
-        """Stops early if something would end the service's wait."""
+        """Lets time pass, and stops early if something would end the service's wait."""
         while self._agenda and self._agenda[0][0] <= until_s and not (self.news or self._rung):
             self._act()
-        self.time_s = max(self.time_s, self.time_s if self.news or self._rung else until_s) + LATENCY_S
+        if not (self.news or self._rung):
+            self.time_s = max(self.time_s, until_s)
+        self.time_s += LATENCY_S
         self._rung = False
 
     def now_s(self) -> float:
@@ -174,7 +170,7 @@ class SimulatedHost:
             self.time_s = max(self.time_s, end_s)
         changes_s = [disk.next_change_s() for disk in self.plugged.values()] + [s for s, *_ in self._agenda[:1]]
         quiet_s = min(min(changes_s, default=math.inf) - self.time_s, self.longest_skip_s)
-        looks = max(math.floor(quiet_s / look_s - LATENCY_S), 1)  # up to the last one before anything happens
+        looks = max(math.floor(quiet_s / look_s - LATENCY_S), 1)  # skips to the last poll before anything happens
         self.pass_time(min(self.time_s + looks * look_s, until_s + self._booted_s))
         news, self.news, self._ended = [*self._ended, *self.news], [], []
         return news
@@ -189,6 +185,9 @@ class SimulatedHost:
     def power(self) -> Power:
         return self.power_source
 
+    def bytes_moved(self, devices: Collection[str]) -> dict[str, int]:
+        return {name: 512 * Stat.parse(disk.stat()).sectors for name, disk in self.plugged.items() if name in devices}
+
     def devices_under(self, path: Path) -> set[str]:
         return self.devices_under_messages() if path == self.dirs.state else set()
 
@@ -199,7 +198,7 @@ class SimulatedHost:
         return {self.state_disk.info.device} if self.state_disk else set()
 
     def start(self, work: Callable[[], object]) -> Job:
-        """The work is done at once, and seen to end after as long as it would have taken."""
+        """The work is done at once, but the job ends only after the time that the work would have taken."""
         job = Job()
         self.job_s = 0.0
         job.run(work)
@@ -244,6 +243,7 @@ class SimulatedHost:
         action()
 
     def _notice_log_writes(self) -> None:
+        """Turns a commit to the real log into time taken, and into writes to the simulated state disk."""
         if (self.state_disk or self.save_s) and self.dirs.log.exists():
             with self.dirs.log.open("rb") as log:
                 version = log.read(28)[24:]  # SQLite counts its commits here

@@ -270,6 +270,6 @@ def test_a_disk_that_cannot_be_asked_is_not_stopped_before_its_first_reading(mac
 @pytest.mark.parametrize(("failed", "harm"), [(0, None), (1, "a request failed")])
 def test_the_answer_to_a_command_that_was_already_waiting_for_the_spin_up_is_no_failed_request(failed, harm):
     """hdparm and udisks ask for the disk's registers, which the kernel counts as an error."""
-    before = Sample(Stat(), Commands(sent=11, done=10, errors=4), True, False, False, 0, None, False)
+    before = Sample(Stat(), Commands(sent=11, done=10, errors=4), True, False, False, 0)
     after = before._replace(counters=Stat(reads=1, read_sectors=8), commands=Commands(12, 12, errors=5 + failed))
     assert harm_in(before, after) == harm

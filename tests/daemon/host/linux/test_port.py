@@ -4,13 +4,14 @@ import itertools
 from collections import Counter
 from contextlib import closing
 
+import psutil
 import pytest
 from sysfs import Tree
 
 from spinwise.daemon.host.counters import Commands
 from spinwise.daemon.host.interface import DiskInfo
 from spinwise.daemon.host.linux import topology
-from spinwise.daemon.host.linux.port import SysfsPort
+from spinwise.daemon.host.linux.port import SysfsPort, bytes_moved
 from spinwise.daemon.host.sampler import Sampler
 
 COUNTS = {"iorequest_cnt": "0x1a", "iodone_cnt": "0x19", "ioerr_cnt": "0x2", "iotmo_cnt": "0x1"}
@@ -40,6 +41,31 @@ def test_commands_timeouts_resets_and_iostats(tree):
         assert not sampler.changed()
         tree.write(topology.BLOCK / "sda", {"queue/iostats": 0})
         assert (sampler.changed(), sampler.sample().counted) == (True, False)
+
+
+def test_a_quiet_scsi_disks_files_are_read_once_and_again_only_if_a_request_came_meanwhile(tree, monkeypatch):
+    with port_of() as port:
+        sampler, read_sysfs, commands, readings = Sampler(port), port.read_sysfs, port.commands, []
+        monkeypatch.setattr(port, "read_sysfs", lambda: readings.append(1) or read_sysfs())
+        sampler.sample()
+        assert len(readings) == 1
+
+        def commands_after_a_request():
+            read(tree, "sda", 1, 8)
+            tree.write(topology.BLOCK / "sda/device", {"iorequest_cnt": "0x1b"})
+            return commands()
+
+        monkeypatch.setattr(port, "commands", commands_after_a_request)
+        sample = sampler.sample()
+    assert (sample.counters.reads, sample.commands.sent) == (1, 27)
+
+
+def test_an_unmanaged_disks_data_is_counted_and_a_bare_flush_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(psutil, "PROCFS_PATH", str(tmp_path))
+    (tmp_path / "diskstats").write_text(
+        "8 0 sda 1 0 8 0 1 0 16 0 0 0 0 0 0 0 0 0 0\n8 16 sdb 0 0 0 0 1 0 0 0 0 0 0 0 0 0 0 1 0\n"
+    )
+    assert bytes_moved(["/dev/sda", "/dev/sdb", "/dev/sdz"]) == {"/dev/sda": 24 * 512, "/dev/sdb": 0}
 
 
 def test_a_job_that_looks_after_the_port_was_closed_finds_the_disk_gone(tree):
