@@ -98,7 +98,7 @@ class Docks:
         if serial:
             identity = self._by_serial(bridge, serial, candidates, result.reading, now_s)
             self._identity_of.setdefault(serial, identity)
-        elif "serial" not in result.reading and not result.clear and any(map(self._serial_of, candidates)):
+        elif "serial" not in result.reading and not result.complete and any(map(self._serial_of, candidates)):
             return None  # the answer with the serial number was lost
         elif self._is_read(bridge) and self._nearest([assumed], result.reading, now_s):
             identity = assumed

@@ -12,7 +12,8 @@ from spinwise.learner.state import by_keys
 STRIKES = 2  # Nothing is held against a disk on one observation.
 FAST_WAKES = 3  # One fast request shows nothing, since the drive's cache may have served it.
 REMEMBERED_DAYS = 60.0  # The cycles that a disk makes by itself are averaged over this long.
-_NOT_KEPT = ("self_testing", "self_test_left")  # These parts of a reading are true only for the moment.
+# Of these parts of a reading, the first two are true only for the moment, and `docks.py` keeps the third.
+_NOT_KEPT = ("self_testing", "self_test_left", "serial")
 _OWN_TIMERS = ("apm", "idle_b_s", "standby_s")  # After a change to these, the disk's earlier cycles predict nothing.
 # `spinwise clear` forgets these.
 _FAULTS = (

@@ -65,7 +65,7 @@ class Managed:
 
     def step(self, event: e.Event, now: e.Now) -> list[e.Effect]:
         """The core never sees a reading that came from another disk than the one that it manages."""
-        identified = []
+        identified: list[e.Effect] = []
         if isinstance(event, e.Answered) and isinstance(event.result, ReadResult):
             disk = self.state.members[event.device].disk
             identity = self._roster.identify(disk, event.result, now.s)
@@ -80,6 +80,9 @@ class Managed:
         if self._withheld:
             effects = self._withhold(effects, last=isinstance(event, e.Ended))
         return [*effects, *identified]
+
+    def is_guessed(self, disk: Disk) -> bool:
+        return self._roster.is_guessed(disk.info)
 
     def is_due(self, now_s: float) -> bool:
         return now_s >= min(self.deadline_s, self.state.routine_s) or any(map(Sampler.changed, self.samplers.values()))
@@ -299,13 +302,13 @@ class Roster:
         return Quirks()
 
     def _let_go_of_all_but(self, kept: set[Key]) -> None:
-        unplugged = {key for key in self._opened if self._identities.get(key[1]) != key[0]}
         for managed in list(self.groups):
             infos = [disk.info for disk in managed.group.disks]
             if kept.issuperset(map(_key, infos)):
                 continue
-            gone = frozenset(info.device for info in infos if _key(info) in unplugged)
-            self._dissolve(managed, e.Ended(Ending.UNPLUG if gone else Ending.EXIT, gone))
+            gone = frozenset(info.device for info in infos if info.attachment not in self._identities)
+            swapped = frozenset(info.device for info in infos if self.was_mistaken(info))
+            self._dissolve(managed, e.Ended(Ending.UNPLUG if gone or swapped else Ending.EXIT, gone, swapped))
         self._close(self._opened.keys() - kept)
 
     def _open(self, info: DiskInfo) -> Opened:

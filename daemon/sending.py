@@ -84,6 +84,7 @@ def _conditions_of(disk: Disk, port: Port, managed: Managed, journal: LogLocatio
     can_suspend = is_real and managed not in journal.managed and port.can_suspend()
     return e.Conditions(
         there=port.still_there(),
+        identified=not managed.is_guessed(disk),
         array_at_work=port.array_at_work(),
         missing_members=port.missing_members() if is_real else 0,
         mounted=is_real and port.is_mounted(),

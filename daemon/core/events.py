@@ -83,6 +83,7 @@ class Conditions(NamedTuple):
     """What the machine shows of a disk beside its counters. `sending.py` reads these at each `Check`."""
 
     there: bool = True
+    identified: bool = True  # False for a disk in a dock that has not been read since it was attached.
     array_at_work: bool = False  # Its array is being rebuilt, checked or balanced.
     missing_members: int = 0  # how many disks its arrays and pools lack
     mounted: bool = False
@@ -146,6 +147,7 @@ class Ended(NamedTuple):
 
     ending: Ending
     gone: frozenset[str] = frozenset()  # the members that were unplugged
+    swapped: frozenset[str] = frozenset()  # the members in whose dock a reading has found another disk
     for_good: bool = True  # If False, a sleep is left for the next run of the service to carry on.
 
 

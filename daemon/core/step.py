@@ -188,6 +188,8 @@ def on_ended(state: GroupState, event: e.Ended, now: Now) -> None:
     state.stopping.finish(now, vetoes.IN_USE)
     for device in event.gone:
         state.members[device].wake_check.on_unplugged(now)
+    for device in event.swapped:
+        state.members[device].wake_check.on_swapped(now)
     state.share_ban(now)
     is_sleeping = group.controller.phase is Phase.STOPPED and not any(map(questions.is_turning, group.disks))
     if event.for_good or not is_sleeping:

@@ -136,6 +136,13 @@ def not_spinning(proposal: Proposal) -> Veto | None:
     return None
 
 
+def not_identified(proposal: Proposal) -> Veto | None:
+    """The budget and the ban that apply may be another disk's. The reading before a stop may yet settle that."""
+    if proposal.conditions.identified or not proposal.examined:
+        return None
+    return Veto("it has not yet said which disk it is", LOOK_AGAIN_S, whole=False)
+
+
 def suspended_by_the_kernel(proposal: Proposal) -> Veto | None:
     if not proposal.disk.sample.suspended:
         return None
@@ -205,7 +212,8 @@ def self_test(proposal: Proposal) -> Veto | None:
 # `status` shows these reasons at all times, and the others only while they hold a stop back.
 LASTING: tuple[Reason, ...] = (banned, requests_are_not_counted, worn, no_clean_stop)
 _UNSAFE: tuple[Reason, ...] = (in_use, array_at_work, not_spinning, suspended_by_the_kernel)
+_UNREAD: tuple[Reason, ...] = (not_identified, self_test)
 
-AGAINST_A_STOP = (*LASTING, *_UNSAFE, backing_off, journal_would_wake, trial_of_a_degraded_array, self_test)
+AGAINST_A_STOP = (*LASTING, *_UNSAFE, backing_off, journal_would_wake, trial_of_a_degraded_array, *_UNREAD)
 # The disk's plan has already weighed the wear of slowing.
-AGAINST_SLOWING = (banned, requests_are_not_counted, *_UNSAFE, cannot_be_slowed, self_test)
+AGAINST_SLOWING = (banned, requests_are_not_counted, *_UNSAFE, cannot_be_slowed, *_UNREAD)

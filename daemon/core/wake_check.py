@@ -125,6 +125,12 @@ class WakeCheck:
         if questions.is_waking(disk) and disk.sleep.stopped and not self._may_have_been_pulled(now):
             self.ban(DROPPED_OFF, now)
 
+    def on_swapped(self, now: Now) -> None:
+        """If the disk has not been read since its last stop, the wake that followed that stop was another disk's."""
+        quirks = self._disk.quirks
+        if quirks.stops_unread and quirks.starts is not None:
+            self._disk.learn(now, harm=None, fast_wakes=0)
+
     def proceed(self, now: Now) -> None:
         if self._checks_s and now.s >= self._checks_s[0]:
             self._checks_s = [at_s for at_s in self._checks_s if at_s > now.s]

@@ -19,6 +19,7 @@ _HELIUM_ATTRIBUTES = {22, 23, 24}  # the helium level at HGST and WD, and Toshib
 # Seagate's helium disks report their pressure as attribute 200. Other makers' disks, in air too, count write errors
 # under that number, so the flags must match as well: pre-failure, updated online and self-preserving.
 _SEAGATE_PRESSURE, _SEAGATE_PRESSURE_FLAGS = 200, 0x23
+_HAS_CHECKSUM = 0xA5  # in the last word of IDENTIFY, whose bytes then add up to zero
 _STATUS_RETURN_DESCRIPTOR = 0x09  # the sense descriptor that holds the ATA registers
 
 
@@ -79,6 +80,22 @@ def read_identity(response: Response) -> dict[str, Any]:
     if valid(119) and word(119) & 0x80:
         told["conditions_enabled"] = bool(word(120) & 0x80)
     return told
+
+
+def read_serial(response: Response) -> dict[str, Any]:
+    """Words 10 to 19 of IDENTIFY hold the serial number, with the two characters of each word swapped."""
+    sector = response.data
+    if len(sector) < 512 or not any(sector) or (sector[510] == _HAS_CHECKSUM and sum(sector) % 256):
+        return {}  # a damaged serial number would pass for another disk's
+    words = sector[20:40]
+    text = bytes(byte for pair in zip(words[1::2], words[::2], strict=True) for byte in pair).decode("latin-1")
+    return {"serial": plain_serial(text)}
+
+
+def plain_serial(text: str) -> str:
+    """The serial number as udev writes it, or "" if the text is no serial number."""
+    serial = "_".join(text.strip("\0").split())
+    return serial if serial.isascii() and serial.isprintable() and serial.strip("0") else ""
 
 
 def read_power_conditions(response: Response) -> dict[str, Any]:

@@ -39,7 +39,8 @@ class Ask(NamedTuple):
 
 class ReadResult(NamedTuple):
     reading: Reading
-    clear: bool  # Every query was either answered or turned down.
+    clear: bool  # The reading shows whether a self-test is running, or else is complete.
+    complete: bool = True  # Every query was either answered or turned down.
 
 
 class Read(NamedTuple):
@@ -52,22 +53,23 @@ class Read(NamedTuple):
 
     def run(self) -> Steps[ReadResult]:
         told: dict[str, Any] = {}
-        clear = True
+        complete = True
         for dialect in self.dialects.values():
-            for query in (*dialect.settings, *dialect.vitals) if self.settings else dialect.vitals:
+            settings = dialect.settings if self.settings else ()
+            for query in (*dialect.identity, *settings, *dialect.vitals):
                 if query.wanted({**self.known, **told}):
                     if (response := (yield from _query(query))).status is None:
-                        return ReadResult(told, "self_testing" in told)
-                    clear &= scsi.receipt(response) is not Receipt.UNCLEAR
+                        return ReadResult(told, "self_testing" in told, complete=False)
+                    complete &= scsi.receipt(response) is not Receipt.UNCLEAR
                     fields = query.read(response) if scsi.succeeded(response) else {}
                     told |= {key: value for key, value in fields.items() if value is not None and not told.get(key)}
             if {**self.known, **told}.get("smart_enabled") is False:
                 told["self_testing"] = False  # No self-test runs without SMART.
             if "self_testing" in told:
-                return ReadResult(told, True)
+                return ReadResult(told, True, complete)
         if self.by_smartctl:
             told |= smartctl.read((yield smartctl.SELF_TEST))
-        return ReadResult(told, clear or "self_testing" in told)
+        return ReadResult(told, complete or "self_testing" in told, complete)
 
 
 class Result(NamedTuple):

@@ -32,6 +32,7 @@ class Dialect(NamedTuple):
     question: Message
     read: Callable[[Any], Says | None]  # gives None if the disk has nothing to report
     slow: tuple[Message, ...] = ()  # what takes the disk to low RPM
+    identity: tuple[Query, ...] = ()  # which disk it is. Every reading begins with these
     settings: tuple[Query, ...] = ()  # what the disk is and how it is set, which is read now and then
     vitals: tuple[Query, ...] = ()  # the disk's self-test, odometer and health
 
@@ -53,6 +54,10 @@ class Kind(NamedTuple):
 
 def _log_page(page: int, read: Callable[[Response], Reading]) -> Query:
     return Query(scsi.log_page(page), read, lambda told: page in (told.get("log_pages") or ()))
+
+
+def _read_identity_and_serial(response: Response) -> Reading:
+    return ata.read_identity(response) | ata.read_serial(response)
 
 
 def _has_smart(told: Reading) -> bool:
@@ -100,6 +105,8 @@ SCSI = Dialect(
         _log_page(0x2F, scsi.read_exceptions),
     ),
 )
+# The disk in a dock can be swapped unseen, so every reading asks for its serial number.
+USB_ATA = ATA._replace(identity=(Query(ata.IDENTIFY, _read_identity_and_serial),), settings=ATA.settings[1:])
 # VPD and mode pages hang some bridges, so usb-storage avoids them. Log pages are read as smartctl reads them.
 USB_SCSI = SCSI._replace(slow=(), settings=(Query(scsi.SUPPORTED_LOG_PAGES, scsi.read_supported_pages),))
 
@@ -117,7 +124,7 @@ _SAS = Kind(
 KINDS = {
     "ata": Kind(("ata",), {"ata": ATA}, "ata"),
     # Bridges mistake the standby condition for a plain stop.
-    "usb": Kind(("ata", RUNTIME_PM), {"ata": ATA, "scsi": USB_SCSI}, None, _BRIDGED, by_smartctl=True),
+    "usb": Kind(("ata", RUNTIME_PM), {"ata": USB_ATA, "scsi": USB_SCSI}, None, _BRIDGED, by_smartctl=True),
     "sas": _SAS,
     "scsi": _SAS._replace(probe=ProbePolicy(bridged=True, by_standard=True)),
     "other": _AT_ITS_WORD,

@@ -7,7 +7,7 @@ from spinwise.daemon.protocols import ata
 from spinwise.daemon.protocols.messages import ProgramResult
 
 # --nocheck is left out. A bridge that drops the power state would pass for asleep, and hide a running self-test.
-SELF_TEST = ("smartctl", "--json=c", "--capabilities", "--attributes", "--health")
+SELF_TEST = ("smartctl", "--json=c", "--info", "--capabilities", "--attributes", "--health")
 
 
 def read(reply: ProgramResult) -> dict[str, Any]:
@@ -20,6 +20,8 @@ def read(reply: ProgramResult) -> dict[str, Any]:
             for row in rows
         }
         fields = ata.read_smart(told["ata_smart_data"]["self_test"]["status"]["value"], attributes)
+        if serial := ata.plain_serial(told.get("serial_number", "")):
+            fields["serial"] = serial
         return {**fields, "passed": told.get("smart_status", {}).get("passed")}
     except (ValueError, LookupError, TypeError, AttributeError):
         return {}

@@ -184,6 +184,8 @@ def _identity(disk: "SimulatedDisk") -> bytes:
     words = {82: 1, 83: valid | has_apm << 3, 85: disk.smart_enabled, 87: valid, 168: _form(disk), 217: _rate(disk)}
     words |= {86: 0x8000 | (disk.apm not in (None, 255)) << 3, 91: disk.apm or 0}
     words |= {119: valid | disk.has_idle_c << 7, 120: valid | (disk.has_idle_c and disk.conditions_enabled) << 7}
+    serial = disk.stated_serial.rjust(20).encode()
+    words |= {10 + number: int.from_bytes(serial[2 * number : 2 * number + 2]) for number in range(10)}
     return b"".join(int(words.get(number, 0)).to_bytes(2, "little") for number in range(256))
 
 

@@ -65,6 +65,7 @@ class SimulatedDisk:
     loses_answer: Callable[[], bool] = lambda: False
     known_to_smartctl: bool = True
     # What it says of itself.
+    stated_serial: str = ""
     stated_rpm: int | None = None
     stated_inches: float | None = None
     smart_enabled: bool = True
@@ -461,6 +462,7 @@ class SimulatedDisk:
         took_s = identity.took_s + self._execute(firmware.ata_cdb(0xB0, 0xD0, carrier=self.carrier), US).took_s
         rows = firmware.attributes(self).items()
         told = {
+            "serial_number": self.stated_serial,
             "smart_status": {"passed": not self.failing},
             "ata_smart_data": {"self_test": {"status": {"value": firmware.self_test_status(self)}}},
             "ata_smart_attributes": {"table": [{"id": n, "value": v, "raw": {"value": raw}} for n, (v, raw) in rows]},

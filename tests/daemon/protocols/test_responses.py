@@ -271,10 +271,24 @@ def test_what_another_programs_command_does(action):
     assert [action_of(bytes.fromhex(cdb)) for cdb in ACTIONS[action]] == [action] * len(ACTIONS[action])
 
 
+@pytest.mark.parametrize(
+    ("swapped", "ending", "told"),
+    [
+        (b"    W -DCW4C1N2 3   ", b"\0\0", {"serial": "WD-WCC4N1_2_3"}),
+        (b"1Z32" + bytes(16), b"\xa5\x6b", {"serial": "Z123"}),
+        (b"1Z33" + bytes(16), b"\xa5\x6b", {}),
+        (b"0" * 20, b"\0\0", {"serial": ""}),
+        (b"\xff" * 20, b"\0\0", {"serial": ""}),
+    ],
+)
+def test_the_serial_number_is_written_as_udev_writes_it_unless_it_is_damaged(swapped, ending, told):
+    assert ata.read_serial(Response(0, data=(bytes(20) + swapped).ljust(510, b"\0") + ending)) == told
+
+
 def test_data_that_is_cut_short_or_of_another_page_tells_nothing_and_raises_nothing():
     readers = [getattr(module, name) for module in (ata, scsi) for name in dir(module) if name.startswith("read_")]
     readers = [read for read in readers if read.__name__ not in ("read_nameplate", "read_power", "read_smart")]
-    assert len(readers) == 16
+    assert len(readers) == 17
     for cut in (
         b"",
         b"\x0e",
