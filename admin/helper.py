@@ -1,5 +1,6 @@
-"""The root helper: it flushes file systems and stops disks by runtime PM, which the service's sandbox forbids.
+"""The root helper: it flushes file systems, stops disks by runtime PM and reads Docker's names for its containers.
 
+The service's sandbox forbids all three.
 The helper stays in memory, since starting a program would read the root disk and write to the journal.
 """
 
@@ -7,13 +8,15 @@ import os
 import select
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from spinwise.daemon.host.linux import flush, helper, runtime_pm
+from spinwise.daemon.host.linux import containers, flush, helper, runtime_pm
 from spinwise.learner.errors import BadInput
 
-WORK = {work.__name__: work for work in (flush.syncfs, runtime_pm.stop)}
+VERBS: tuple[Callable[[str], bool | str], ...] = (flush.syncfs, runtime_pm.stop, containers.docker_name)
+WORK = {work.__name__: work for work in VERBS}
 LONGEST_SILENCE_S = 120.0  # of a client that has connected
 
 
@@ -39,7 +42,7 @@ def answer(client: socket.socket) -> None:
     with client, suppress(OSError, KeyError, ValueError):  # the client takes no answer for a failure
         client.settimeout(LONGEST_SILENCE_S)
         verb, _, argument = os.fsdecode(client.recv(8192)).partition(" ")
-        client.send(b"1" if WORK[verb](argument) else b"0")
+        client.send(helper.answer_of(WORK[verb](argument)))
 
 
 def release(wake: bool) -> None:

@@ -37,7 +37,7 @@ class LongestBurst:
             causes = _of_burst_before(periods[index], opening)
         longest_s = max((cause.busy_s for cause in causes), default=0.0)
         main = [cause for cause in causes if cause.busy_s >= longest_s / 2]
-        names = [_with_container(cause, machine or Machine()) for cause in main]
+        names = [_with_container(cause, (machine or Machine()).knowing(main)) for cause in main]
         programs = tuple(dict.fromkeys(cause.program for cause in main))
         return cls(float(trace.burst_s[index]), programs, tuple(dict.fromkeys(names)))
 
@@ -134,6 +134,9 @@ def _pieces(duration_s: float, causes: tuple[Cause, ...], opening: tuple[Cause, 
     brief = tuple(cause for cause in opening if (cause.program, cause.unit) not in busy_s or cause.kind == "command")
     goes_on = any(cause.first for cause in opening if cause not in brief)
     first_s = 0.0 if goes_on or not opening else max([OPENING_S, *(cause.busy_s for cause in brief)])
+    # The trace is sampled about once a minute, so each program's time may lack that much at both ends.
+    if 0 < (lacking_s := duration_s - first_s - sum(busy_s.values())) <= 2 * LONG_BURST_S * len(busy_s):
+        busy_s = {who: length_s + lacking_s / len(busy_s) for who, length_s in busy_s.items()}
     spans_s, at_s = {}, first_s
     for who, length_s in busy_s.items():
         from_s = max(min(at_s, duration_s - length_s), first_s)

@@ -61,7 +61,7 @@ def _until_now(history: History, disk: LoggedDisk, dirs: Dirs) -> History:
     if shown is None:
         return replace(history, present=False)
     if shown["busy_s"] is not None:
-        causes = [Cause(program, "", "", first=False, earlier=True) for program in shown["busy_with"] or ()]
+        causes = [Cause(**each, first=False, earlier=True) for each in shown.get("busy_by") or ()]
         history = with_last_burst(history, shown["busy_s"], causes, time.time())
     elif shown["idle_s"] is not None:
         history = history.until_now(shown["idle_s"], shown["asleep_s"], shown["slow_s"])

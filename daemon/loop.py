@@ -148,6 +148,8 @@ class Service:
         self._store.flush()
         if self._trace.stale and (work := self._trace.retune(self._now.s)):
             self._start(work, self._on_retuned)
+        for unit in self._trace.unnamed.take_wanted():
+            self._look_up_container(unit)
         problems = self._problems()
         if self._file.stale or problems != self._clients.problems:
             self._file.write(self._own_status(), [managed.state for managed in self.roster.groups], self._now)
@@ -232,6 +234,18 @@ class Service:
     def _on_retuned(self, job: Job) -> None:
         if self._trace.retuned():
             self._signals.add(Signal.RESCAN)  # tracing has failed
+
+    def _look_up_container(self, unit: str) -> None:
+        """The name is in a file, which may be read only from a disk that is busy anyway."""
+        if tracer := self._options.tracer:
+            resting = [device for managed in self.roster.groups if managed.group.idle for device in managed.samplers]
+            self._start(partial(tracer.container_name, unit, resting), partial(self._on_container_named, unit))
+
+    def _on_container_named(self, unit: str, job: Job) -> None:
+        if job.value:
+            self._trace.unnamed.on_named(unit)
+            for managed in self.roster.groups:
+                self._tell(managed, e.ContainerNamed(unit, job.value))
 
     def _obey(self, order: Order) -> None:
         if self._exiting and not order.withdrawn and not order.verb.endswith(("status", "jobs")):

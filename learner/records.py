@@ -47,6 +47,7 @@ class Cause:
     first: bool  # whether it is what ended the period
     busy_s: float = 0.0  # for how long it kept the disk busy. This is known only in a burst of LONG_BURST_S or more
     earlier: bool = False  # its part is in the burst before the period, with which the watching began or ended
+    container: str = ""  # the name of the container in its unit, if the service could read that
 
 
 class Period(NamedTuple):

@@ -44,10 +44,12 @@ DISK = {
     "listings": "wanted (whether keep_listings is on), running (whether its unit runs) and file_systems. Each of those "
     "has mount, device, disks, state (held, reading, waiting, too large or refused), why, entries, held_bytes, "
     "needs_bytes, others_bytes (held for other file systems), limit_bytes and with_atime (mounts that lack noatime).",
-    "last_wake": "The cause, program, unit and age_s of its last wake. This and the next three are null for anyone but "
+    "last_wake": "The cause, program, unit and age_s of its last wake. This and the next four are null for anyone but "
     "root and the group spinwise.",
     "wakes": "Its wakes, by program.",
     "busy_with": "The programs that are using it now.",
+    "busy_by": "The same in full, each with program, unit, container and kind. After a minute without a pause, busy_s "
+    "is for how long each has kept the disk busy.",
     "commands": "What other programs were seen to send it, each with program, unit, action, count, wakes, age_s and "
     "every_s. first_age_s dates its first command, woke_age_s its latest wake, and wakes_every_s is the time between "
     "its latest two wakes.",

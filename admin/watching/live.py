@@ -13,7 +13,7 @@ from typing import NamedTuple
 from spinwise.admin.connection import give
 from spinwise.admin.jobs.holding import readable
 from spinwise.admin.lookup import Board, Named
-from spinwise.admin.watching.bursts import MOST_KEPT, POOL, Access, Bursts
+from spinwise.admin.watching.bursts import POOL, Access, Bursts, Openers
 from spinwise.admin.watching.fanotify import Files, Use
 from spinwise.daemon.host.dirs import PACKET_BYTES, Dirs
 from spinwise.daemon.host.linux.mounts import own_mounts
@@ -37,7 +37,7 @@ class Watch:
     """The file systems are watched from the moment that it is made."""
 
     def __init__(self, dirs: Dirs, disks: Sequence[Named], warn: Callable[[str], None]) -> None:
-        self._openers: dict[str, Who] = {}
+        self._openers = Openers()
         self._bursts = {disk.device: Bursts(self._openers) for disk in disks}
         self._sectors: dict[str, tuple[str, ...]] = {}
         self._groups: dict[frozenset[str], Files] = {}  # by the disks beneath. The pools' is under no disk
@@ -79,10 +79,7 @@ class Watch:
         for device in devices:
             self._bursts[device].see(Access(who, use.path, use.wrote), time.monotonic())
         if not devices:
-            self._openers.pop(name := os.path.basename(use.path), None)
-            self._openers[name] = who
-            if len(self._openers) > MOST_KEPT:
-                del self._openers[next(iter(self._openers))]
+            self._openers.see(who, use.path, time.monotonic())
 
     def _has_worked(self, device: str) -> bool:
         """Since it was last asked."""

@@ -25,12 +25,13 @@ class Explains(NamedTuple):
 
     programs: str  # a pattern for the whole name of a program, or of the go-between that hides it
     only_writes: bool = False
+    maybe_containers: bool = False  # it may also be behind what containers write, unless that goes to a bind mount
 
 
 EXPLAINS = {
     "journal": Explains("systemd-journal|rsyslogd|syslog-ng"),
     "swap": Explains(r"kswapd\d*"),
-    "data-root": Explains(DOCKER),
+    "data-root": Explains(DOCKER, maybe_containers=True),
     # ZFS writes from threads that carry other programs' I/O as well, so those writes have no name.
     "file system": Explains(f"unknown|{FILE_SYSTEM_THREADS}", only_writes=True),
 }
@@ -58,7 +59,8 @@ def ranked(
         # A job that waits wakes the disk less whatever it does, so that remedy stands beside the finding.
         behind = [one for one in behind if id(one) not in settled and not (one.remedy and one.remedy.kind == "defer")]
         settled |= set(map(id, behind))
-        entries.append(_of_finding(finding, number, behind))
+        maybe = [one for device, one in present if device in finding.devices and _may_explain(finding, one)]
+        entries.append(_of_finding(finding, number, behind, maybe))
     each: list[Advice] = []
     for disk in disks:
         left = [culprit for culprit in disk.culprits if id(culprit) not in settled]
@@ -82,8 +84,7 @@ def _place(advice: Advice) -> tuple[bool, bool, bool, bool, float]:
 def _explains(finding: Finding, culprit: Culprit) -> bool:
     if row := EXPLAINS.get(finding.check):
         fits = culprit.kinds == ["write"] or not row.only_writes
-        goes_on = culprit.recurs or culprit.constant
-        return fits and goes_on and bool(re.fullmatch(row.programs, culprit.through or culprit.program))
+        return fits and culprit.goes_on and bool(re.fullmatch(row.programs, culprit.through or culprit.program))
     if not finding.polls or "command" not in culprit.kinds:
         return False
     if finding.unit in culprit.units and finding.unit not in CRON_UNITS:
@@ -93,8 +94,14 @@ def _explains(finding: Finding, culprit: Culprit) -> bool:
     return finding.program[:COMM_BYTES] == culprit.program and in_its_unit
 
 
-def _of_finding(finding: Finding, number: int, behind: list[Culprit]) -> Advice:
-    seen = finding.seen or (words.seen(behind[0]) if behind and (behind[0].recurs or behind[0].constant) else "")
+def _may_explain(finding: Finding, culprit: Culprit) -> bool:
+    row = EXPLAINS.get(finding.check)
+    return bool(row and row.maybe_containers and culprit.container and "write" in culprit.kinds[:1])
+
+
+def _of_finding(finding: Finding, number: int, behind: list[Culprit], maybe: list[Culprit]) -> Advice:
+    """It takes the price of the culprits that it is known to be `behind`."""
+    seen = finding.seen or next((words.seen(culprit) for culprit in behind + maybe if culprit.goes_on), "")
     offer = " `sudo spinwise doctor --fix` does that." if finding.automatic else ""
     advice = Advice(
         concerns=finding.check,

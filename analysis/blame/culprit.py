@@ -36,6 +36,10 @@ class Culprit:
     remedy: Remedy | None = None
 
     @property
+    def goes_on(self) -> bool:
+        return self.recurs or self.constant
+
+    @property
     def removal(self) -> Remedy | None:
         """The figures for keeping it off the disk altogether, if that is worth it."""
         if not (self.worth_ending and self.saved_wh):

@@ -1,9 +1,11 @@
 """What the log cannot say of the machine, and the advice needs."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+from spinwise.learner.records import Cause
 
 RUNTIMES = ("docker", "libpod")
 SHORT_ID_DIGITS = 12  # as `docker ps` shows it
@@ -28,6 +30,11 @@ class Machine:
     containers: Mapping[str, str] = field(default_factory=dict)  # their names, by id
     program: str = "spinwise"  # as cron and systemd will find it
     listings: Callable[[str, str], Listings | None] = lambda device, identity: None  # None: it is not mounted here
+
+    def knowing(self, causes: Iterable[Cause]) -> Self:
+        """With the names that the service has logged, for containers that have been removed since."""
+        logged = {container_id(cause.unit) or "": cause.container for cause in causes if cause.container}
+        return replace(self, containers={**logged, **self.containers})
 
     def has_a_timer(self, unit: str) -> bool:
         return unit in self.timed or re.sub(r"@.*\.", "@.", unit) in self.timed

@@ -67,6 +67,7 @@ class Inquiry:
         recent = history.periods.take(last_days)
         rows = _with_large_reads_as_files(with_bursts_apart(recent)).rows
         parts = Parts.of(rows["causes"])
+        machine = machine.knowing(cause for causes in parts.sets for cause in causes)
         cast = Cast(parts.counted(), machine)
         rows["causes"] = np.fromiter(map(cast.recast, parts.sets), object, len(parts.sets))[parts.places]
         longest_burst = LongestBurst.of(whole.take(last_days), recent, machine)

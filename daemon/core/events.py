@@ -55,6 +55,11 @@ class Traced(NamedTuple):
     writeback_s: float
 
 
+class ContainerNamed(NamedTuple):
+    unit: str
+    name: str
+
+
 class Answered(NamedTuple):
     """The end of a `Send`."""
 
@@ -153,7 +158,7 @@ class Ended(NamedTuple):
 
 Event = (
     Counters | Traced | Answered | Woken | Synced | Reserved | Checked | Ordered | Held | Joined | Planned | Saving
-    | Resumed | TimeOff | Notice | Ended
+    | Resumed | TimeOff | Notice | Ended | ContainerNamed
 )  # fmt: skip
 
 

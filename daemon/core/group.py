@@ -14,11 +14,11 @@ from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.events import Effect, Now, Retrace, Surroundings
 from spinwise.daemon.host.counters import Stat
 from spinwise.daemon.host.interface import DiskInfo
-from spinwise.daemon.tracing.suspects import Suspects
+from spinwise.daemon.tracing.suspects import Command, Suspects
 from spinwise.daemon.tracing.tracer import Who
 from spinwise.learner.controller import Controller, Phase
 from spinwise.learner.events import Burst, Busy, Configure, Cut, Event, Failed, Idle, Quiet
-from spinwise.learner.records import UNKNOWN, Cause, Ending, Period
+from spinwise.learner.records import LONG_BURST_S, UNKNOWN, Cause, Ending, Period
 from spinwise.learner.settings import Settings
 
 NOBODY = Cause(UNKNOWN, "", "", True)
@@ -93,6 +93,7 @@ class Group:
         self.ours_until_s = until_s
 
     def begin_burst(self, at_s: float) -> None:
+        self.suspects.begin_burst(at_s, idle_from_s=self.active_s)
         self.burst, self.burst_from_s, self.active_s = Stat(), at_s, at_s
 
     def extend_burst(self, change: Stat, now_s: float) -> None:
@@ -116,14 +117,23 @@ class Group:
 
     def begin_idle(self, now: Now) -> None:
         """The period is dated from the last look that saw a request, so that no stop can come early."""
+        self._begin_idle(now, names_its_burst=self._is_unlogged_burst())
+
+    def _is_unlogged_burst(self) -> bool:
+        """True for a long burst that follows no finished period, which would have had the burst's programs."""
+        period = self.disks[0].log.period
+        return self.active_s - self.burst_from_s >= LONG_BURST_S and (period is None or not period.finished)
+
+    def _begin_idle(self, now: Now, names_its_burst: bool) -> None:
         self._blame()
+        causes = self.busy_with() if names_its_burst else ()
         at_s, counts = self.active_s, self.burst
         burst = Burst(at_s - self.burst_from_s, counts.reads, counts.writes, counts.sectors)
         self.controller.tell(Idle(at_s, burst))
         wall_s, timeout_s = now.wall_s - (now.s - at_s), self.controller.timeout_s
         for disk in self.disks:
             power = disk.plan.settings.power
-            disk.log.begin(Period(at_s, at_s, wall_s, burst, power, timeout_s, dry=self.controller.dry))
+            disk.log.begin(Period(at_s, at_s, wall_s, burst, power, timeout_s, causes=causes, dry=self.controller.dry))
         self.effects.append(Retrace())
 
     def end_idle(self, at_s: float, ending: Ending, now: Now, waker: Who | None = None) -> None:
@@ -141,6 +151,9 @@ class Group:
             self.tell(Quiet(at_s))
             self.tell(Failed(at_s, retry_in_s=0.0, refund=True))
         controller.tell(Busy(at_s) if ending.finishes else Cut(at_s))
+        self.begin_burst(at_s)
+        if ending is Ending.REQUEST and (command := self._waking_command(at_s)):
+            ending, waker = Ending.COMMAND, command.who
         for disk in self.disks:
             disk.accounts.close(disk.spindle, at_s, ending, disk.plan.settings, now)
         first = next((cause for cause in self._blame(waker) if cause.first), NOBODY)
@@ -155,20 +168,24 @@ class Group:
             if has_slept or (period and period.slow_s):
                 disk.note(at_s)
             disk.log.between_periods(at_s, controller)
-        self.begin_burst(at_s)
 
     def cut(self, at_s: float, ending: Ending, now: Now) -> None:
         """Watching ends. A burst that is going on gets a period of no length, so that the log has it."""
         if not self.idle and self.burst.completed:
-            causes = self.busy_with()
-            self.begin_idle(now)
-            for disk in self.disks:
-                disk.log.blame(causes)
+            self._begin_idle(now, names_its_burst=True)
         self.end_idle(at_s, ending, now)
         self.begin_burst(now.s)
 
     def busy_with(self) -> tuple[Cause, ...]:
-        return tuple(self.suspects.requesters(self.burst_from_s - LOOK_S))
+        """The programs in the present burst, as causes for the period that will follow it."""
+        return tuple(replace(cause, first=False, earlier=True) for cause in self.suspects.requesters(self.active_s))
+
+    def _waking_command(self, at_s: float) -> Command | None:
+        """The command for which the stopped disk was already spinning up when the first request came."""
+        period = self.disks[0].log.open
+        if period is None or not period.stopped or period.stop_s is None:
+            return None
+        return self.suspects.waking_command(period.stop_s, at_s)
 
     def _blame(self, waker: Who | None = None) -> tuple[Cause, ...]:
         """Who ended the last period, as far as that has been seen."""
@@ -176,10 +193,12 @@ class Group:
         if not self.suspects or period is None or not period.finished:
             return ()
         known_asleep_s = min(disk.sleep.confirmed_s or period.start_s for disk in self.disks)
-        causes = self.suspects.causes(period, known_asleep_s)
+        causes = self.suspects.causes(period, known_asleep_s, self.active_s)
         if period.ended_by is Ending.COMMAND and (waker or period.causes):
             blamed = waker.program if waker else next((c.program for c in period.causes if c.first), None)
-            causes = tuple(replace(c, first=c.program == blamed) for c in causes) if blamed else causes
+            if blamed:
+                causes = tuple(replace(c, first=c.program == blamed and c.kind == "command") for c in causes)
+        causes += tuple(cause for cause in period.causes if cause.earlier)
         for disk in self.disks:
             disk.log.blame(causes)
         return causes

@@ -29,7 +29,7 @@ from spinwise.learner.settings import DAY_S
 def step(state: GroupState, event: e.Event, now: Now) -> list[Effect]:
     HANDLERS[event if isinstance(event, e.Notice) else type(event)](state, event, now)
     # Nothing follows a group's last event, and the loop sends `Counters` after whatever it has traced.
-    if not isinstance(event, e.Ended | e.Traced):
+    if not isinstance(event, e.Ended | e.Traced | e.ContainerNamed):
         state.proceed(now)
     return state.group.take_effects()
 
@@ -205,6 +205,7 @@ HANDLERS: dict[Any, Callable[[GroupState, Any, Now], None]] = {
     e.Planned: on_planned,
     e.Counters: on_counters,
     e.Traced: on_traced,
+    e.ContainerNamed: lambda state, event, now: state.group.suspects.name_container(event.unit, event.name),
     e.Answered: on_answered,
     e.Woken: on_woken,
     e.Synced: lambda state, event, now: state.stopping.on_synced(event, now),

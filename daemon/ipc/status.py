@@ -113,8 +113,8 @@ def _describe(state: GroupState, disk: Disk, now: Now) -> dict[str, Any]:
 
 def _programs(state: GroupState, disk: Disk, now: Now, private: bool) -> dict[str, Any]:
     if not private:
-        return dict.fromkeys(("wakes", "last_wake", "commands", "busy_with"))
-    tally = disk.accounts.tally
+        return dict.fromkeys(("wakes", "last_wake", "commands", "busy_with", "busy_by"))
+    tally, users = disk.accounts.tally, () if state.group.idle else state.group.busy_with()
 
     def aged(record: Mapping[str, Any]) -> dict[str, Any]:
         """Each time, such as `at_s` or `woke_at_s`, is shown as an age."""
@@ -130,5 +130,6 @@ def _programs(state: GroupState, disk: Disk, now: Now, private: bool) -> dict[st
         "wakes": tally.wakes,
         "last_wake": aged(tally.last_wake) if tally.last_wake else None,
         "commands": [aged(record) for record in tally.commands],
-        "busy_with": [] if state.group.idle else [cause.program for cause in state.group.busy_with()],
+        "busy_with": list(dict.fromkeys(cause.program for cause in users)),
+        "busy_by": [by_keys(cause, ("program", "unit", "container", "kind", "busy_s")) for cause in users],
     }

@@ -89,14 +89,16 @@ def causes_text(causes: Iterable[Cause]) -> str | None:
     listed: list[list[object]] = []
     for cause in causes:
         listed.append([cause.program, cause.unit, cause.kind, int(cause.first)])
-        if cause.busy_s or cause.earlier:  # since format 4, and only in the few rows that need them
-            listed[-1] += [cause.busy_s, int(cause.earlier)]
+        if cause.busy_s or cause.earlier or cause.container:  # since format 4, and only in the few rows that need them
+            listed[-1] += [cause.busy_s, int(cause.earlier), cause.container]
     return dumps(listed) if listed else None
 
 
 def causes_of(text: str | None) -> tuple[Cause, ...]:
-    def cause(program: str, unit: str, kind: str, first: int, busy_s: float = 0.0, earlier: int = 0) -> Cause:
-        return Cause(program, unit, kind, bool(first), float(busy_s), bool(earlier))
+    def cause(
+        program: str, unit: str, kind: str, first: int, busy_s: float = 0.0, earlier: int = 0, container: str = ""
+    ) -> Cause:
+        return Cause(program, unit, kind, bool(first), float(busy_s), bool(earlier), container)
 
     return tuple(cause(*each) for each in json.loads(text or "[]"))
 

@@ -18,6 +18,8 @@ class SimulatedTracer:
         self.devices: Collection[str] = ()
         self.caches: Collection[str] = ()
         self.commanded: Collection[str] = ()
+        self.containers: dict[str, str] = {}  # the names of those that exist, by unit
+        self.names_disk: str | None = None  # the device that holds those names
         self._seen: list[Sighting] = []
 
     def tell(self, device: str, kind: str, who: Who | None, cdb: bytes = b"", ok: bool | None = None) -> None:
@@ -41,3 +43,6 @@ class SimulatedTracer:
 
     def watch(self, devices: Collection[str], caches: Collection[str], commanded: Collection[str] = ()) -> None:
         self.devices, self.caches, self.commanded = devices, caches, commanded
+
+    def container_name(self, unit: str, resting: Collection[str]) -> str:
+        return "" if self.names_disk in resting else self.containers.get(unit, "")

@@ -1,8 +1,8 @@
 """Keeps a tracer on the managed disks while that is cheap, and says which group each sighting concerns.
 
-Tracing a busy disk would cost much and tell nothing new, so only the first events of each burst are traced. Commands
-are always traced. Requests to the disks are counted apart from the events *above* them, which are writes to a page
-cache and requests to a LUKS, LVM or md device. A flood above must not hide the request that ends an idle period.
+Tracing all that a busy disk does would cost much, so a burst is only sampled: at its start, and then ever more rarely.
+Commands are always traced. Requests to the disks are counted apart from the events *above* them, which are writes to a
+page cache and requests to a LUKS, LVM or md device. A flood above must not hide the request that ends an idle period.
 """
 
 import math
@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
-from spinwise.daemon.tracing.tracer import NAMELESS, OURSELVES, Layers, Sighting, Tracer
+from spinwise.daemon.tracing.tracer import LONGEST_MUTE_S, NAMELESS, OURSELVES, Layers, Sighting, Tracer
+from spinwise.daemon.tracing.unnamed import Unnamed
 
-HEAVY_EVENTS = 128  # after this many events the rest of a burst is not traced
+HEAVY_EVENTS = 128  # A sample ends after this many events.
+FIRST_MUTE_S = 2.0  # The pause after a sample is twice as long each time, up to LONGEST_MUTE_S.
 IDLE_WINDOW_S = 5.0  # a flood above an idle disk is left untraced for this long, and then sampled again
 
 G = TypeVar("G", bound=Hashable)
@@ -22,12 +24,14 @@ G = TypeVar("G", bound=Hashable)
 
 @dataclass
 class Watch:
-    """How many events of one group have been traced since its last burst."""
+    """How many events of one group have been traced in the present sample."""
 
     layers: dict[str, Layers]  # by device
     on_disks: int = 0
     above: int = 0
     above_muted_s: float | None = None  # when a flood above the disks was switched off
+    muted_s: float | None = None  # when the last sample of a burst ended
+    mute_s: float = FIRST_MUTE_S  # how long after that the next one begins
 
     @property
     def traces_disks(self) -> bool:
@@ -48,9 +52,21 @@ class Watch:
         return True
 
     def unmute_if_due(self, now_s: float) -> float:
-        """Lets a flood above idle disks be sampled again after a while. Returns when that is next due."""
-        if self.traces_above or not self.traces_disks:
+        """Lets a burst, or a flood above idle disks, be sampled again after a while. Returns when that is next due."""
+        if self.traces_above:
             return math.inf
+        return self._unmute_above(now_s) if self.traces_disks else self._unmute_disks(now_s)
+
+    def _unmute_disks(self, now_s: float) -> float:
+        if self.muted_s is None:
+            self.muted_s = now_s
+        if now_s < self.muted_s + self.mute_s:
+            return self.muted_s + self.mute_s
+        self.on_disks, self.above, self.muted_s, self.above_muted_s = 0, 0, None, None
+        self.mute_s = min(2 * self.mute_s, LONGEST_MUTE_S)
+        return math.inf
+
+    def _unmute_above(self, now_s: float) -> float:
         if self.above_muted_s is None:
             self.above_muted_s = now_s
         if now_s < self.above_muted_s + IDLE_WINDOW_S:
@@ -78,6 +94,7 @@ class TraceReader(Generic[G]):
         self._retuning = False  # a job is changing the filters
         self._has_rung = False  # the tracer has ended the loop's wait at least once
         self._unmute_s = math.inf
+        self.unnamed = Unnamed()
         self.stale = False  # the filters may have to change
 
     def deadline_s(self, now_s: float) -> float:
@@ -151,6 +168,8 @@ class TraceReader(Generic[G]):
             sighting = sighting._replace(at_s=sighting.at_s + offset_s)
             if not self._names_allowed and sighting.who not in (None, OURSELVES):
                 sighting = sighting._replace(who=NAMELESS)
+            if sighting.who:
+                self.unnamed.see(sighting.who.unit, sighting.at_s)
             for group, disk in self._by_key.get(sighting.device, {}).items():
                 watch = self._watches[group]
                 device = None if sighting.kind == "dirty" else disk  # a disk's own page cache has the disk's key

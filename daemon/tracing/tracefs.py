@@ -13,7 +13,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
-from spinwise.daemon.host.linux import helper, listings
+from spinwise.daemon.host.linux import containers, helper, listings
 from spinwise.daemon.host.linux.mounts import own_mounts
 from spinwise.daemon.host.linux.topology import BLOCK, BTRFS, NUMBERS, attribute, stack_above
 from spinwise.daemon.protocols import scsi
@@ -135,6 +135,9 @@ class Tracefs:
             for event in wanted:  # an event whose filter was refused has none, and would report every device
                 with suppress(OSError):
                     (event / "enable").write_text("0")
+
+    def container_name(self, unit: str, resting: Collection[str]) -> str:
+        return containers.name_of(unit, [Path(device).name for device in resting])
 
     def _sightings(self, data: bytes) -> Iterator[Sighting]:
         for found in _RECORD.finditer(data):

@@ -14,6 +14,7 @@ class Who(NamedTuple):
 WATCHER = "spinwise-watch"  # the name of `why --watch` in a trace
 OURSELVES = Who("spinwise", "spinwise.service")
 NAMELESS = Who(UNKNOWN)  # stands for every other program while the settings say `trace = false`
+LONGEST_MUTE_S = 60.0  # A long burst is sampled at least this often.
 
 
 class Read(NamedTuple):
@@ -61,3 +62,6 @@ class Tracer(Protocol):
 
         This blocks.
         """
+
+    def container_name(self, unit: str, resting: Collection[str]) -> str:
+        """The name of the container in that unit, or "". It reads none of the devices in `resting`, and blocks."""

@@ -51,6 +51,7 @@ def disk(letter="a", **changes):
         "wakes": {"jellyfin": 31},
         "commands": [],
         "busy_with": [],
+        "busy_by": [],
     } | changes
 
 

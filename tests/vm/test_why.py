@@ -97,7 +97,7 @@ def test_a_program_that_waits_for_the_spin_up_is_named_with_its_unit_and_a_hosti
     assert "group" in guest.run("runuser -u alice -- spinwise why", status=2)
 
 
-def test_a_disk_under_heavy_io_is_not_traced_until_it_is_idle_again(guest, service, undo):
+def test_a_disk_under_heavy_io_is_only_sampled_until_it_is_idle_again(guest, service, undo):
     def traced(disk):
         major, minor = map(int, guest.run(f"cat /sys/block/{guest.name_of(disk)}/dev").split(":"))
         return guest.succeeds(f"grep -w {major << 20 | minor} {INSTANCE}/events/block/block_bio_queue/filter")

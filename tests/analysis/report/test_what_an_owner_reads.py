@@ -44,7 +44,8 @@ def test_a_recorder_that_writes_for_six_hours_is_counted_and_named(printed, tmp_
     last = period(end_s, 0, ended_by=Ending.EXIT, burst=Burst(6 * HOUR_S, 0, 9000, 90_000), causes=by("recorder"))
     made = history([*before, last] if service == "was shut down" else before, seen_s=end_s * (service != "runs"))
     if service == "runs":
-        shown = {"identity": made.identity, "idle_s": None, "busy_s": 6 * HOUR_S, "busy_with": ["recorder"]}
+        user = {"program": "recorder", "unit": "recorder.service", "kind": "write", "busy_s": 6.0 * HOUR_S}
+        shown = {"identity": made.identity, "idle_s": None, "busy_s": 6 * HOUR_S, "busy_by": [user]}
         monkeypatch.setattr(logged, "read_status", lambda dirs: {"running": True, "disks": [shown]})
     dirs, page = write_log(tmp_path, made), tmp_path / "page.html"
     [disk] = json.loads(printed("--json", *dirs))["disks"]

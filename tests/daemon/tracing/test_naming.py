@@ -129,19 +129,21 @@ def test_a_monitor_that_has_ended_before_its_last_command_is_read_is_still_one_s
     assert scene.causes() == (Cause("smartctl", "poll.service", "command", True),)
 
 
-def test_a_long_burst_is_traced_only_at_its_start(scene):
+def test_a_long_burst_is_only_sampled(scene):
+    traced = []
+
     def copy():
-        for _ in range(400):
-            scene.tracer.tell("/dev/sda", "read", BACKUP)
+        for _ in range(1200):
+            traced.append(bool(scene.tracer.devices or scene.tracer.caches))
+            for _ in range(200 * traced[-1]):
+                scene.tracer.tell("/dev/sda", "read", BACKUP)
             scene.machine.host.use(scene.disk)
-            yield 0.3
+            yield 0.5
 
     scene.machine.host.play(copy())
-    scene.machine.wait(119)
-    assert not scene.tracer.devices
-    assert not scene.tracer.caches
-    assert scene.causes() == (Cause(*BACKUP, "read", True),)
-    scene.machine.wait(4)
+    scene.machine.wait(605)
+    assert 10 <= sum(traced) < 0.05 * len(traced)
+    assert scene.causes() == (Cause(*BACKUP, "read", True, pytest.approx(600, abs=2)),)
     scene.touch(EDITOR)
     assert scene.causes() == (Cause(*EDITOR, "read", True),)
 
