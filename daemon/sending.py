@@ -30,8 +30,13 @@ class Sender:
             disks = [disk for each in self._roster.groups for disk in each.group.disks]
             spinning = {disk.info.device for disk in disks if questions.is_ready(disk)}
             return partial(self._host.flush, effect.devices, spinning)
-        port, checked = managed.samplers[effect.device].port, managed.state.members[effect.device].disk.sample
-        return port.wake if isinstance(effect, e.Wake) else partial(self._exchange, port, effect, checked)
+        port, disk = managed.samplers[effect.device].port, managed.state.members[effect.device].disk
+        if isinstance(effect, e.Wake):
+            return port.wake
+        # The kernel adds commands of its own, which cannot be counted: a start in a trial, and checks of a removable
+        # medium whenever the device is opened or closed.
+        countable = not (isinstance(effect.exchange, TrialWake) or disk.info.removable)
+        return partial(self._exchange, port, effect, disk.sample, countable)
 
     def result_of(self, managed: Managed, effect: e.Send | e.Wake | e.Sync, job: Job) -> tuple[Managed, e.Event] | None:
         """The event for the end of a job, with the group to tell, since the disk may have joined another meanwhile."""
@@ -50,15 +55,14 @@ class Sender:
             return owner, e.Woken(effect.device, sample, str(job.error) if job.error else None)
         return owner, e.Answered(effect.device, job.value[0], sample, job.value[1])
 
-    def _exchange(self, port: Port, effect: e.Send, checked: Sample) -> tuple[Any, Commands | None]:
+    def _exchange(self, port: Port, effect: e.Send, checked: Sample, countable: bool) -> tuple[Any, Commands | None]:
         """Returns the exchange's result, and the commands that it took if they are known."""
         with suppress(OSError):  # On a busy machine, the last check may be some time ago.
             if isinstance(effect.exchange, Change) and _used_since(port, checked):
                 return None, Commands()
         steps = effect.exchange.run()
         response: ProgramResult | Response | None = None
-        # In a trial the kernel may send a start command too, so its commands cannot be counted.
-        ours = None if isinstance(effect.exchange, TrialWake) else Commands()
+        ours = Commands() if countable else None
         try:
             while True:
                 message = steps.send(response)

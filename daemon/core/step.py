@@ -8,14 +8,16 @@ from typing import Any
 
 from spinwise.daemon.core import events as e
 from spinwise.daemon.core import questions, restart, vetoes
-from spinwise.daemon.core.disk import Sent
+from spinwise.daemon.core.disk import Disk, Sent
 from spinwise.daemon.core.events import Effect, Now
 from spinwise.daemon.core.group_state import GroupState
 from spinwise.daemon.core.member import Member
 from spinwise.daemon.core.power import Evidence, has_sped_up, has_woken
 from spinwise.daemon.core.power_probe import Task
 from spinwise.daemon.core.questions import PowerQuery
+from spinwise.daemon.host.counters import Sample
 from spinwise.daemon.protocols.exchanges import Ask, Change, TrialWake
+from spinwise.daemon.protocols.kinds import RUNTIME_PM
 from spinwise.daemon.protocols.messages import Receipt
 from spinwise.daemon.tracing.tracer import OURSELVES
 from spinwise.daemon.veto import Veto
@@ -157,9 +159,18 @@ def on_resumed(state: GroupState, event: e.Resumed, now: Now) -> None:
     if state.group.around.dry_run:
         return
     for device, member in state.members.items():
-        member.activity.on_resumed(event.samples.get(device, member.disk.sample), now)
-        # The kernel starts a directly attached disk when the machine resumes. A USB disk may stay down.
-        member.probe.on_first_sight(Evidence.PRESUMED if member.disk.kind.at_first_sight else Evidence.SAYS_NOTHING)
+        sample = event.samples.get(device, member.disk.sample)
+        if_silent = _assumed_after_resume(member.disk, sample)
+        member.activity.on_resumed(sample, now)
+        member.probe.on_first_sight(if_silent)
+
+
+def _assumed_after_resume(disk: Disk, sample: Sample) -> Evidence:
+    """What is taken to be true of a disk that cannot say whether it spins."""
+    if disk.quirks.route == RUNTIME_PM and disk.sample.suspended and not sample.suspended:
+        return Evidence.IN_USE  # Runtime PM has sent it a start command, as it does when TLP's resume hook runs.
+    # The kernel starts a directly attached disk when the machine resumes. A USB disk may stay down.
+    return Evidence.PRESUMED if disk.kind.at_first_sight else Evidence.SAYS_NOTHING
 
 
 def on_probe(state: GroupState, event: e.Notice, now: Now) -> None:

@@ -93,7 +93,6 @@ class SimulatedDisk:
     # The kernel's side.
     iostats: bool = True
     rejections_end: bool = True  # under libata in Linux 6.1 a rejected command is never counted as done
-    partition_mounted: bool = False
     runtime_pm: bool = True  # whether `suspend` may be used
     suspended_by_kernel: bool = False
     rebuilding: bool = False
@@ -115,7 +114,6 @@ class SimulatedDisk:
     shortest_idle_at_stop_s: float = math.inf
 
     counters: Stat = field(default_factory=Stat)
-    partition_reads: int = 0
     resets: int = 0
     ready_s: float = -math.inf  # when its last spin-up ends
     needs_start: bool = False
@@ -274,7 +272,8 @@ class SimulatedDisk:
 
     def resumed(self) -> None:
         """The machine has been suspended."""
-        self.power_on(self.starts_at_resume)
+        if self.starts_at_resume or not self._stopped_by_kernel:  # The kernel leaves a suspended disk as it is.
+            self.power_on(self.starts_at_resume)
 
     def replugged(self, info: DiskInfo) -> None:
         self.info, self.counters, self._commands, self._waiting, self._stat = info, Stat(), Commands(), [], b""
@@ -317,7 +316,6 @@ class SimulatedDisk:
         self.start(by)
         if by not in ("log", "flush"):
             self._last_request_s = now_s
-        self.partition_reads += reads if self.partition_mounted else 0
         # During a runtime resume the kernel has not made the request yet, so `stat` shows neither it nor its wait.
         held = count * (now_s < self._resumed_s)
         self._commands = self._commands.plus(Commands(count - held + retries, retries, retries))
