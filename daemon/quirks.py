@@ -28,6 +28,7 @@ class Quirks(NamedTuple):
     takes_ata: bool | None = None
     takes_scsi: bool | None = None
     route: str | None = None  # the kind of the last stop that the disk took
+    on_trial: str | None = None  # the kind of stop that may have reached the disk, until its trial has ended
     passed_trials: dict[str, int] | None = None  # for each kind of stop, the size of the group that it was tried in
     failed_trials: dict[str, str] | None = None  # for each kind of stop, what went wrong
     obeys: bool | None = None  # The disk really stops when it takes the command.

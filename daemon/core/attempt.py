@@ -33,7 +33,6 @@ class Delivery:
 
     routes: list[str]  # The first kind of stop is the one that was sent, and the rest follow if it is rejected.
     complaints: tuple[str, ...] = ()
-    on_trial: str | None = None  # the kind of stop that may have reached the disk, if it has not passed a trial yet
     may_have_stopped: bool = False
 
 
@@ -126,7 +125,7 @@ class Attempt:
         if receipt in (Receipt.TAKEN, Receipt.UNCLEAR):
             delivery.may_have_stopped = True
         else:
-            delivery.on_trial = None
+            disk.learn(now, on_trial=None)
         if result is None:
             return
         if receipt is Receipt.TAKEN:
@@ -152,6 +151,8 @@ class Attempt:
         for disk in self.deliveries:
             if questions.is_stopping(disk) and not disk.changing:
                 disk.observe(Evidence.SAYS_NOTHING if disk.sleep.stopped else Evidence.STOP_FAILED, now)
+            if disk.sleep.outcome is Outcome.IGNORED:  # A stop that did nothing has no wake to try.
+                disk.learn(now, on_trial=None)
             if not disk.sleep.stopped:
                 why = problems.failure_of(disk) or "it started again at once"
                 self.missed[disk] = veto or Veto(why, max((disk.retry_s or now.s) - now.s, 1.0))
@@ -159,12 +160,6 @@ class Attempt:
     @property
     def soonest_veto(self) -> Veto:
         return min(self.missed.values(), key=lambda veto: veto.retry_in_s, default=vetoes.IN_USE)
-
-    @property
-    def on_trial(self) -> dict[Disk, str]:
-        """The disks that may have been stopped in a way that has not passed a trial yet, each with that way."""
-        sent = ((disk, delivery.on_trial) for disk, delivery in self.deliveries.items())
-        return {disk: route for disk, route in sent if route and disk.sleep.outcome is not Outcome.IGNORED}
 
 
 def _receipt_of(result: Result | None, route: str, disk: Disk) -> Receipt:
@@ -219,9 +214,9 @@ def send(attempt: Attempt, now: Now) -> None:
             attempt.deliveries[disk] = Delivery(routes.routes_of(disk))
         elif not questions.is_stopping(disk):
             continue
-        delivery = attempt.deliveries[disk]
-        route = delivery.routes[0]
-        delivery.on_trial = route if routes.needs_trial(disk, route, len(attempt.group.disks)) else None
+        route = attempt.deliveries[disk].routes[0]
+        if routes.needs_trial(disk, route, len(attempt.group.disks)):
+            disk.learn(now, on_trial=route)  # This is logged before the stop is sent, so that it outlasts a crash.
         member.wake_check.on_stop_sent()
         disk.observe(Evidence.STOP_SENT, now)
         disk.log.revise(outcome=Outcome.FAILED, stop_s=attempt.decided_s)  # This stands until the disk answers.

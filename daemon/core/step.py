@@ -56,6 +56,7 @@ def on_joined(state: GroupState, event: e.Joined, now: Now) -> None:
         member.disk.note(now.s)
         if not group.idle:
             member.disk.log.between_periods(now.s, controller)
+    state.stopping.begin_trial_if_due()
     if any(disk.sleep.stopped and disk.conditions is None for disk in group.disks):
         group.effects.append(e.Check())  # A sleep is carried on, and its wake will be judged against these conditions.
 

@@ -205,8 +205,12 @@ class Stopping:
             self._slow_from_s = now.s + attempt.soonest_veto.retry_in_s
             return
         self._settle(attempt, now.s)
-        if attempt.on_trial:
-            self.trial = Trial(self.group, self._members, attempt.on_trial)
+        self.begin_trial_if_due()
+
+    def begin_trial_if_due(self) -> None:
+        """After a stop, and for a new group, which may have a disk whose trial was interrupted."""
+        if any(disk.quirks.on_trial for disk in self.group.disks) and not self.group.around.dry_run:
+            self.trial = Trial(self.group, self._members)
 
     def _settle(self, attempt: Attempt, now_s: float) -> None:
         """Tells the controller what became of its token, and notes the disks that have missed the stop."""

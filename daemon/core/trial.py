@@ -7,11 +7,12 @@ Either can cost an array a member, and nothing shows it beforehand. So each kind
 2. A disk that fails is sent start commands until it spins.
 3. The results are stored. A kind of stop that has failed is never sent to that disk again.
 
-A trial that has begun is never called off, since that could leave a disk stopped that no request can start.
+A trial that has begun is never called off, since that could leave a disk stopped that no request can start. If the
+service ends meanwhile, its next run finishes the trial.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -57,10 +58,9 @@ class Candidate:
 
 
 class Trial:
-    def __init__(self, group: Group, members: Sequence[Member], routes: Mapping[Disk, str]) -> None:
-        """`routes` has the disks that have been sent a kind of stop that they have not passed yet."""
+    def __init__(self, group: Group, members: Sequence[Member]) -> None:
         self._group = group
-        self._candidates = {member.disk: Candidate(member, routes.get(member.disk)) for member in members}
+        self._candidates = {member.disk: Candidate(member, member.disk.quirks.on_trial) for member in members}
         self._began_s: float | None = None
         self.has_woken_disks = False
 
@@ -85,7 +85,8 @@ class Trial:
         return True
 
     def on_result(self, disk: Disk, result: TrialResult, now: Now) -> None:
-        assert self._began_s is not None
+        if self._began_s is None:  # The answer belongs to a trial that a change of the group has interrupted.
+            return
         candidate, waited_s = self._candidates[disk], now.s - self._began_s
         may_go_on = waited_s < LONGEST_WAIT_S
         if result.failure is None:
@@ -122,6 +123,7 @@ class Trial:
         # Which member fails when several wake together is a matter of chance, so such a failure counts for them all.
         failed_together = any(each.failure not in (None, NEEDS_START) for each in self._candidates.values())
         for disk, candidate in self._candidates.items():
+            disk.learn(now, on_trial=None)
             route = candidate.route or disk.quirks.route
             if route is None or route not in disk.kind.tried_routes:
                 continue

@@ -189,3 +189,20 @@ def test_a_trial_runs_no_hook_and_stays_within_the_budget(machine):
     periods(machine, disk, 4, idle_s=4000)
     check_budget(disk.stops_s, 2)
     assert (told, len(disk.stops_s)) == ([], 2)
+
+
+@pytest.mark.parametrize("turns", range(1, 4))
+def test_a_trial_that_a_crash_interrupts_is_finished_by_the_next_run_of_the_service(machine, turns):
+    disk = machine.disk(**NEEDS_A_START)
+    machine.start()
+    machine.use(disk, then=50)
+    while not disk.stops_s:
+        machine.service.turn()
+    for _ in range(turns - 1):
+        machine.service.turn()
+    assert disk.needs_start
+    machine.kill()
+    machine.start()
+    machine.wait(20)
+    periods(machine, disk, 2, idle_s=400)
+    assert (disk.harm, machine.status(disk)["route"]) == ([], "runtime-pm")
