@@ -161,11 +161,11 @@ class Keeper:
                 client.close()
 
     def _hear(self, kept: Kept, message: dict[str, Any], now_s: float) -> None:
-        if not message:
-            self._let_go(kept)
-            kept.keeping.on_mishap("the process that held them was killed, or the device has gone", now_s)
-        elif "asks_bytes" in message:
+        if "asks_bytes" in message:
             kept.asks_bytes = message["asks_bytes"]
+        elif "mishap" in message:
+            self._let_go(kept)
+            kept.keeping.on_mishap(message["mishap"], now_s)
         elif "refused" in message:
             self._let_go(kept)
             kept.keeping.on_refused(message["refused"], now_s)

@@ -16,10 +16,11 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from spinwise.admin.listings.layout import Damaged, Refused
-from spinwise.admin.listings.locks import Locks, lock_what_is_touched
+from spinwise.admin.listings.locks import Locks, Permit, lock_what_is_touched
 
 PR_SET_PDEATHSIG = 1
 TRIES, BETWEEN_TRIES_S = 4, 0.5  # at a structure that makes no sense, since the kernel may be changing it
+LONGEST_UDEV_S = 180.0  # udev gives an event up after this long
 Message = dict[str, Any]
 
 
@@ -40,8 +41,7 @@ class Worker:
         self._tell({"fits": fits})
 
     def listen(self) -> Message:
-        """Empty if the process has ended without a word."""
-        return _receive(self.link)
+        return _receive(self.link) or {"mishap": "the process that held them was killed, or the device has gone"}
 
     def end(self) -> int:
         """Returns the process's id, which is left to be waited for, since a disk that hangs may delay its end."""
@@ -66,13 +66,13 @@ def _run(link: socket.socket, path: str, most_bytes: int) -> NoReturn:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         with suppress(OSError, ValueError):  # Python keeps a descriptor for each mapping
             resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        _send(link, {"refused": _serve(link, path, most_bytes)})
+        _send(link, _serve(link, path, most_bytes))
     finally:
         os._exit(0)
 
 
-def _serve(link: socket.socket, path: str, most_bytes: int) -> str:
-    """Returns why it cannot go on."""
+def _serve(link: socket.socket, path: str, most_bytes: int) -> Message:
+    """Returns why it cannot go on: a refusal lasts until the file system changes, and a mishap may pass."""
 
     def permit(total_bytes: int) -> bool:
         _send(link, {"asks_bytes": total_bytes})
@@ -83,19 +83,28 @@ def _serve(link: socket.socket, path: str, most_bytes: int) -> str:
         locks = None
         while order := _receive(link):
             began_s = time.process_time()
-            locks = locks or Locks(path, permit, most_bytes)
+            locks = locks or _open(path, permit, most_bytes)
             entries = _refresh(locks, order["read_ahead_bytes"])
             cpu_s = time.process_time() - began_s
             _send(link, {"fits": locks.fits, "entries": entries, "bytes": locks.needs_bytes, "cpu_s": cpu_s})
     except Damaged as error:
-        return f"it seems damaged, since {error}: check it with e2fsck"
+        return {"refused": f"it seems damaged, since {error}: check it with e2fsck"}
     except Refused as error:
-        return str(error)
+        return {"refused": str(error)}
     except OSError as error:
         if error.errno in (errno.EFAULT, errno.EIO):
-            return "a part of its metadata cannot be read from the disk"
-        return f"its device cannot be locked in memory ({error.strerror})"
-    return "it was let go"
+            return {"refused": "a part of its metadata cannot be read from the disk"}
+        return {"mishap": f"its device cannot be locked in memory ({error.strerror})"}
+    return {}
+
+
+def _open(path: str, permit: Permit, most_bytes: int) -> Locks:
+    """A new device can be mounted before udev has given its node to the group disk."""
+    for _ in range(int(LONGEST_UDEV_S / BETWEEN_TRIES_S)):
+        with suppress(PermissionError, FileNotFoundError):
+            return Locks(path, permit, most_bytes)
+        time.sleep(BETWEEN_TRIES_S)
+    return Locks(path, permit, most_bytes)
 
 
 def _refresh(locks: Locks, read_ahead_bytes: int) -> int:

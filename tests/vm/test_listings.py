@@ -177,7 +177,7 @@ keeper=$(pgrep -o spinwise-lists); load=$(< /sys/fs/cgroup/system.slice/load.ser
 is_mapped() {{
     for pid in $(< /proc/$keeper/task/$keeper/children); do grep -qs " $node$" /proc/$pid/maps && return; done; false
 }}
-until is_mapped; do sleep 0.1; done
+until is_mapped; do sleep 0.1; if grep refused /run/spinwise-listings/status.json; then exit 1; fi; done
 kill -CONT $load; umount /mnt/volume; {close}; kill -STOP $load
 """
 PART = f"{FIRST.path}-part"
@@ -205,6 +205,10 @@ def test_a_volume_can_be_closed_straight_after_its_unmounting_under_load(guest, 
     guest.run(f"""systemd-run --unit load python3 -c 'while disk := open("{FIRST.path}", "rb"):
         while disk.read(1 << 16): pass'""")
     undo("systemctl kill -s KILL load; systemctl reset-failed")
+    # When udev is late, a volume is mounted while its node is still only for root.
+    opening, device, close = VOLUMES[2]
+    guest.run(f"""{opening}; udevadm settle; chmod 600 {device}; (sleep 5; chmod 660 {device}) &> /dev/null &
+        {TAKE_DOWN.format(device=device, close=close)}""")
     for number in range(TRIES):
         opening, device, close = VOLUMES[number % len(VOLUMES)]
         guest.run(opening + TAKE_DOWN.format(device=device, close=close))
