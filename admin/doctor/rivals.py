@@ -42,7 +42,9 @@ def hdparm_conf(machine: Machine) -> Iterator[Finding]:
             if (key in timers and is_timer(value)) or (key in levels and is_low_apm(value)):
                 effect, harmless = (_OWN_TIMER, 0) if key in timers else (_LOW_APM, 254)
                 fix = f"Change it to `{key} = {harmless}`. {NEXT_BOOT}"
-                yield _rival("hdparm", (disk.device,), f"{where}: `{key} = {value}` {effect}.", fix, program="hdparm")
+                what = f"{where}: `{key} = {value}` {effect}."
+                edit = rf"sudo sed -i -E 's/^(\s*{key} += +){value}\b/\1{harmless}/' {HDPARM_CONF}"
+                yield _rival("hdparm", (disk.device,), what, fix, lines=(edit,), program="hdparm")
         by_default = takes_apm and on_battery and keys.keys().isdisjoint(timers)
         if by_default and "-S36" in machine.text("/lib/hdparm/hdparm-functions"):
             yield _rival(

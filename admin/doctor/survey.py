@@ -10,12 +10,13 @@ from typing import Any
 import pyudev
 
 from spinwise.admin.containers import container_names
-from spinwise.admin.doctor import monitors, nas, needs, places, rivals, search, udev_rules, wakers, writers
+from spinwise.admin.doctor import monitors, needs, places, rivals, search, udev_rules, wakers, writers
 from spinwise.admin.doctor.drivetemp import drivetemp
 from spinwise.admin.doctor.finding import Finding, merged
 from spinwise.admin.doctor.firmware import own_settings
 from spinwise.admin.doctor.lvm import proxmox
 from spinwise.admin.doctor.machine import Machine
+from spinwise.admin.doctor.openmediavault import redirected
 from spinwise.admin.doctor.schedulers import scheduled
 from spinwise.admin.doctor.seen import with_evidence
 from spinwise.admin.doctor.smartd import smartd
@@ -107,7 +108,7 @@ def survey(config: Config, dirs: Dirs, to_fix: bool = False) -> tuple[list[Stand
 def check(machine: Machine) -> list[Finding]:
     seen = search.sightings(machine, (place for kind in PLACES for place in kind(machine))) if machine.disks else []
     findings = [*(finding for each in CHECKS for finding in each(machine)), *search.findings(machine, seen)]
-    return with_evidence(machine, merged(nas.redirected(machine, finding) for finding in findings))
+    return with_evidence(machine, merged(redirected(machine, finding) for finding in findings))
 
 
 def notes(machine: Machine) -> list[str]:

@@ -78,7 +78,8 @@ def test_an_hdparm_block_counts_only_for_its_own_disk_and_starts_from_the_defaul
     root.write(
         "/etc/hdparm.conf", f"quiet\n#apm = 1\n/dev/sdz {{\n apm = 1\n}}\n{LINK} {{\n\tspindown_time = 240\n}}\n"
     )
-    root.finds(("/dev/sda",), "/etc/hdparm.conf, line 7: `spindown_time = 240`", "spindown_time = 0")
+    root.follow(root.finds(("/dev/sda",), "/etc/hdparm.conf, line 7: `spindown_time = 240`", "spindown_time = 0"))
+    assert root.findings() == []
     root.write("/etc/hdparm.conf", "force_spindown_time = 12\n/dev/sda {\n force_spindown_time = 0\n apm = 128\n}\n")
     root.finds(("/dev/sdb",), "line 1: `force_spindown_time = 12`")
     root.write("/etc/hdparm.conf", "apm = 127\n")
