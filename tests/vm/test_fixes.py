@@ -1,5 +1,6 @@
 """`doctor --fix` and the lines that it prints, for disks' own settings and for a home server that never sleeps."""
 
+import json
 import time
 from itertools import pairwise
 
@@ -29,6 +30,9 @@ cp /bin/busybox /srv/box/bin/; mkfifo /srv/box/requests; sync
 podman run -d --name player --network none -v /srv/pool:/pool --rootfs /srv/box /bin/busybox sh /player
 systemctl unmask smartmontools; systemctl enable smartmontools
 """
+SMARTD_IN_A_GUEST = "/etc/systemd/system/smartmontools.service.d/guest.conf"
+SMARTD_RESTS = "systemctl show --value -p StatusText smartmontools | grep -q '^Next check'"
+DOCKER = '{"data-root": "/mnt/films/docker", "bridge": "none", "iptables": false, "ip6tables": false}'
 PLAY = "echo film > /srv/box/requests"
 FILES = {
     "/srv/box/player": """while read -r film < /requests; do
@@ -36,7 +40,7 @@ FILES = {
     done""",
     "/etc/smartd.conf": f"{FILMS.path} -d sat -a\n{SPARE.path} -a\n",
     "/etc/default/smartmontools": "smartd_opts=--interval=10\n",
-    "/etc/systemd/system/smartmontools.service.d/guest.conf": "[Unit]\nConditionVirtualization=\n",
+    SMARTD_IN_A_GUEST: "[Unit]\nConditionVirtualization=\n",
     # No file names a known command.
     "/opt/probe": f"#!/bin/sh\ntool=sg_l; ${{tool}}ogs --readonly --temperature {SPARE.path}\n",
     "/etc/systemd/system/probe.service": "[Service]\nType=oneshot\nExecStart=/bin/sh /opt/probe\n",
@@ -89,6 +93,182 @@ def test_disks_no_longer_park_or_stop_by_themselves_after_the_lines_for_their_ap
     read([*SELF_WILLED, CLOCK])
     wait_for(lambda: guest.record(CLOCK).asleep, "their old timers to run out")
     assert since_the_read() == [set()] * len(SELF_WILLED)
+
+
+def stops_by_its_own_timer(guest, kind):
+    """Whether it does within the time that CLOCK takes, which is longer than any timer that these tests set."""
+    began_s = time.time()
+    guest.run(f"{read_command(kind.path)}; {read_command(CLOCK.path)}")
+    wait_for(lambda: guest.record(CLOCK).asleep, "the clock's timer to run out")
+    read_s = guest.record(kind, began_s).commands("read")[-1]
+    return any(event.by == "timer" for event in guest.record(kind, read_s).events("stop"))
+
+
+def follow(guest, *checks):
+    """Runs and returns the lines of these kinds of finding, each of which must be there."""
+    findings = json.loads(guest.run("spinwise doctor --json || true"))["findings"]
+    assert {finding["check"] for finding in findings} >= {*checks}, findings
+    lines = [line for check in checks for found in findings if found["check"] == check for line in found["lines"]]
+    for line in lines:
+        print(line)
+        guest.run(line)
+    return lines
+
+
+def test_timers_from_a_boot_script_hdparm_conf_and_tlp_are_gone_after_their_fixes(guest, service, undo):
+    sas = SHORT_TIMERS[1]
+
+    def boot_script():
+        guest.run("/etc/rc.local")
+
+    def power_on(command):
+        guest.forget_settings(THIRD)
+        guest.run(command)
+
+    undo("rm -f /etc/rc.local /etc/tlp.d/*.conf; sed -i '/^.dev/,$d' /etc/hdparm.conf; dpkg --purge tlp")
+    service.configure(table(sas, policy="never"), table(THIRD, policy="never"))
+
+    guest.write("/etc/rc.local", f"#!/bin/sh\nsdparm --readonly --set=STANDBY_Z=1,SZCT=80 {sas.path}\n")
+    guest.run("chmod +x /etc/rc.local")
+    boot_script()
+    assert stops_by_its_own_timer(guest, sas)
+    guest.run("systemctl start spinwise")
+    follow(guest, "sdparm")
+    guest.run("systemctl stop spinwise")  # its readings would restart the timers
+    boot_script()
+    assert not stops_by_its_own_timer(guest, sas)
+
+    appears = f"udevadm trigger --action add --settle {THIRD.path}"
+    guest.run(f"printf '{THIRD.path} {{\\n force_spindown_time = 1\\n}}\\n' >> /etc/hdparm.conf")
+    power_on(appears)
+    assert stops_by_its_own_timer(guest, THIRD)
+    follow(guest, "hdparm")
+    power_on(appears)
+    assert not stops_by_its_own_timer(guest, THIRD)
+
+    guest.run("sed -i '/^.dev/,$d' /etc/hdparm.conf; apt-get install --yes --no-install-recommends tlp")
+    guest.write("/etc/tlp.d/10-mine.conf", f"DISK_DEVICES={guest.name_of(THIRD)}\nDISK_SPINDOWN_TIMEOUT_ON_AC=1\n")
+    power_on("tlp start")
+    assert stops_by_its_own_timer(guest, THIRD)
+    assert "Applied: 1 of 1." in guest.run("spinwise doctor --fix --yes")
+    undo("spinwise doctor --undo")
+    assert not stops_by_its_own_timer(guest, THIRD)
+
+
+def test_smartds_weekly_test_still_runs_after_the_fix(guest, service, undo):
+    """A week passes by the guest's clock. A signal stands in for each of smartd's checks, which are 8 hours apart."""
+
+    def check():
+        signals = "$(journalctl -q -u smartmontools --grep 'Signal USR1' | wc -l)"
+        before = guest.run(f"echo {signals}; systemctl kill --signal USR1 smartmontools")
+        guest.wait_until(f"test {signals} -gt {before} && {SMARTD_RESTS}")
+
+    def a_week_later():
+        wait_for(lambda: guest.record(FILMS).asleep, "the disk to stop")
+        guest.run("date --set '+7 days'")
+        return time.time()
+
+    def end_the_tests():
+        for kind in (FILMS, SPARE):
+            guest.wait_until(f"[[ $(smartctl -c -l selftest {kind.path}) = *'in progress'* ]]")
+            guest.run(f"smartctl -X {kind.path} || true")
+
+    weekly = "-H -s L/../../7/04 -c i=28800"
+    guest.write("/etc/smartd.conf", f"{FILMS.path} -d sat -n standby,q {weekly}\n{SPARE.path} {weekly}\n")
+    guest.write(SMARTD_IN_A_GUEST, FILES[SMARTD_IN_A_GUEST])
+    guest.run(": > /etc/default/smartmontools; systemctl unmask smartmontools; systemctl enable --now smartmontools")
+    undo("systemctl stop smartmontools; rm -r /etc/systemd/system/smartd.service.d; systemctl daemon-reload")
+    service.start(table(FILMS, cycles_per_day="unlimited", self_test_check=False), table(SPARE, policy="never"))
+    guest.run(read_command(FILMS.path))
+    check()  # from which smartd counts the hours
+    began_s = a_week_later()
+    for _ in range(3):
+        check()
+    assert guest.record(FILMS, began_s).commands("smart") == []
+
+    guest.run("systemctl stop spinwise")  # which has been told to take no notice of a self-test
+    follow(guest, "smartd")
+    assert "-n standby,2,q" in guest.run("cat /etc/smartd.conf")
+    end_the_tests()  # the overdue one has begun as smartd started
+    service.start(table(FILMS, cycles_per_day="unlimited"), table(SPARE, policy="never"))
+    guest.run(read_command(FILMS.path))
+    began_s = a_week_later()
+    check()
+    check()
+    assert guest.record(FILMS, began_s).times("start") == []
+    check()
+    assert len(guest.record(FILMS, began_s).times("start")) == 1
+    end_the_tests()
+    assert not guest.record(FILMS, began_s).events("aborted self-test")
+
+
+def test_lvm_no_longer_reads_a_disk_though_its_filter_ended_in_accept_all(guest, service, undo):
+    def reads_by_a_scan():
+        began_s = time.time()
+        assert guest.run("vgs") == ""  # and so no complaint of its settings
+        return len(guest.record(THIRD, began_s).commands("read"))
+
+    guest.write("/etc/pve/storage.cfg", "lvmthin: local-lvm\n")
+    guest.run("cp /etc/lvm/lvm.conf /run/lvm.conf; cp /bin/sleep /run/pvestatd; systemd-run -u pve /run/pvestatd 1d")
+    undo("systemctl stop pve; rm -r /etc/pve; cp /run/lvm.conf /etc/lvm/lvm.conf")
+    service.configure(table(THIRD))
+    ends_in_accept_all = 'global_filter = [ "r|/dev/zd.*|",\n "a|.*|" ]'
+    for filters in (ends_in_accept_all, f'{ends_in_accept_all}\nfilter = [ "a|.*|" ]'):
+        guest.write("/etc/lvm/lvm.conf", f"devices {{\n{filters}\n}}\n")
+        assert reads_by_a_scan() > 0
+        follow(guest, "Proxmox")
+        assert reads_by_a_scan() == 0
+        assert f"/dev/{guest.name_of(SPARE)}" in guest.run("pvs --all")
+
+
+def test_hd_idle_in_a_container_and_dockers_data_root_leave_the_disks_after_their_fixes(guest, service, undo):
+    def writes_for_a_line_of_log():
+        guest.run("sync")
+        began_s = time.time()
+        guest.run("docker exec talker /bin/busybox sh -c 'echo a line > /proc/1/fd/1'; sync")
+        return len(guest.record(FILMS, began_s).commands("write"))
+
+    def stops_by_hd_idle():
+        began_s = time.time()
+        stops_by_its_own_timer(guest, THIRD)
+        return len(guest.record(THIRD, began_s).commands("standby immediate"))
+
+    guest.run(f"{MKFS} {FILMS.path}; mount --mkdir -o noatime {FILMS.path} /mnt/films")
+    guest.write("/etc/docker/daemon.json", DOCKER)
+    undo("""docker rm -f idler talker; systemctl stop docker.socket docker containerd; umount /mnt/films
+        rm -r /etc/docker/daemon.json /var/lib/docker-data""")
+    guest.run(f"""dpkg -x /srv/archive/hd-idle_*.deb /run/image; cd /run/image; mkdir -p bin; cp /bin/busybox bin/
+        cp -L --parents $(ldd usr/sbin/hd-idle | grep -o '/[^ ]*') /dev/null . 2> /dev/null || true; rm -rf dev
+        systemctl start docker; tar -c . | docker import - box
+        docker run -d --name talker --restart always --network none --stop-signal KILL box /bin/busybox sleep 1d
+        docker run -d --name idler --restart always --network none --stop-signal KILL --cap-add SYS_RAWIO \\
+            --device $(realpath {THIRD.path}) box /usr/sbin/hd-idle -i 0 -a {guest.name_of(THIRD)} -c ata -i 5""")
+    service.start(table(FILMS, policy="never"), table(THIRD, policy="never"))
+    assert stops_by_hd_idle() > 0
+    assert writes_for_a_line_of_log() > 0
+    assert "sudo docker stop idler" in follow(guest, "hd-idle", "data-root")  # the second restarts Docker
+    guest.wait_until("docker exec talker /bin/busybox true")
+    assert stops_by_hd_idle() == 0
+    assert writes_for_a_line_of_log() == 0
+
+
+def test_a_users_timer_and_a_script_in_a_pool_are_found_while_another_disk_sleeps(guest, service, undo):
+    units = "/home/alice/.config/systemd/user"
+    guest.write(f"{units}/temp.service", "[Service]\nExecStart=/bin/sh -c '/srv/small/temp > /dev/null'\n")
+    guest.write(f"{units}/temp.timer", "[Timer]\nOnCalendar=2099-*-* *:0/5\n[Install]\nWantedBy=timers.target\n")
+    guest.write("/run/systemd/system/user@.service.d/a.conf", "[Service]\nEnvironment=XDG_RUNTIME_DIR=/run/user/%i\n")
+    guest.run(f"""{MKFS} {FILMS.path}; mount --mkdir -o noatime {FILMS.path} /mnt/films; mkdir -p /srv/small
+        mergerfs -o noatime,allow_other /mnt/films /srv/small; echo 'smartctl -A {FILMS.path}' > /srv/small/temp
+        chmod +x /srv/small/temp; mkdir {units}/timers.target.wants; ln -s ../temp.timer {units}/timers.target.wants/
+        systemctl daemon-reload; systemctl start user@1000""")
+    undo("systemctl stop user@1000; umount /srv/small /mnt/films; rm -r /home/alice/.config")
+    service.start(table(FILMS, policy="never"), table(THIRD, cycles_per_day="unlimited"))
+    guest.run(f"{read_command(FILMS.path)}; {read_command(THIRD.path)}")
+    service.wait_for_status(THIRD, "state", "standby")
+    began_s = time.time()
+    [finding] = json.loads(guest.run("spinwise doctor --json", status=1))["findings"]
+    assert finding["what"].startswith("/srv/small/temp, line 1") and "alice's temp.service" in finding["what"]
+    assert guest.record(THIRD, began_s).times("start") == []
 
 
 def test_a_log_message_no_longer_reaches_the_disk_once_the_journal_is_in_memory(guest, service, undo):
@@ -166,7 +346,8 @@ def test_udisks_leaves_a_disk_alone_after_the_fix_and_a_purge_removes_that(guest
     (service := Service(guest)).forget()  # not the fixture, which would stop it after the purge
     service.start(table(THIRD, cycles_per_day="unlimited"))
     guest.run(read_command(THIRD.path))
-    assert wakes_by_a_round() > 0
+    for _ in range(2):  # once would get no fix
+        assert wakes_by_a_round() > 0
     assert "Applied: 1 of 1." in guest.run("spinwise doctor --fix --yes")
     guest.run(read_command(THIRD.path))
     assert wakes_by_a_round() == 0
