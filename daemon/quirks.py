@@ -16,6 +16,7 @@ REMEMBERED_DAYS = 60.0  # The cycles that a disk makes by itself are averaged ov
 _NOT_KEPT = ("self_testing", "self_test_left", "serial")
 _OWN_TIMERS = ("apm", "idle_b_s", "standby_s")  # After a change to these, the disk's earlier cycles predict nothing.
 # `spinwise clear` forgets these.
+_OWN_CYCLES = ("own_starts", "own_head_loads", "watched_days")
 _FAULTS = (
     *("obeys", "failures", "fast_wakes", "asking_wakes", "ask_strikes", "monitor_wakes", "harm", "slow_failures"),
     *("self_test_until_s", "failed_trials"),
@@ -119,14 +120,15 @@ class Quirks(NamedTuple):
         if told.keys() & {"starts", "head_loads"}:
             told |= self._own_cycles(told.get("starts"), told.get("head_loads"), at_s)
         if any(getattr(self, key) not in (None, told[key]) for key in told.keys() & _OWN_TIMERS):
-            told |= {"own_starts": 0.0, "own_head_loads": 0.0, "watched_days": 0.0}
+            told |= dict.fromkeys(_OWN_CYCLES, 0.0)
         if told.keys() & {"starts", "head_loads", "temperature_c", "passed"}:
             told["read_at_s"] = at_s
         return self._replace(**told, identified=True)
 
     def forgiven(self) -> "Quirks":
         """The record without its faults. What the disk is, how far it has run and how to talk to it all stay."""
-        return self._replace(**{key: self._field_defaults[key] for key in _FAULTS})
+        # The owner may have changed a timer that the disk does not state, so its own cycles are counted anew.
+        return self._replace(**{key: self._field_defaults[key] for key in (*_FAULTS, *_OWN_CYCLES)})
 
     def _own_cycles(self, starts: int | None, head_loads: int | None, at_s: float) -> dict[str, Any]:
         """Counts the cycles that were not the service's stops."""

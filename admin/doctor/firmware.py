@@ -67,7 +67,10 @@ def _findings(machine: Machine, disk: DiskInfo) -> Iterator[Finding]:
             yield advice("head parking", f"{worn} Its APM level of {apm} has it park.", raise_apm, _PARKING, _NO_APM)
         elif not quirks.idle_b_s:
             what = f"{worn} It shows no APM level or timer that has it park."
-            fix = "Look for its maker's own timer. idle3ctl changes Western Digital's."
+            fix = (
+                "Look for its maker's own timer. idle3ctl changes Western Digital's. Then run "
+                "`sudo spinwise clear DEV`, so that the service counts anew, and this finding goes within three days."
+            )
             yield Finding("head parking", (disk.device,), what, fix, False, _PARKING)
         elif quirks.idle_b_s < _PARK_AFTER_S:  # once it is that long, the rate is from before the fix
             what = f"{worn} Its idle_b timer has it park after {duration(quirks.idle_b_s)}."

@@ -9,6 +9,7 @@ from spinwise.admin.doctor.survey import Standing
 from spinwise.admin.doctor.trial import judge, report
 from spinwise.cli import doctor, terminal
 from spinwise.daemon.host.simulated.firmware import ata_cdb
+from spinwise.daemon.quirks import Quirks
 from spinwise.learner.settings import PROFILES
 
 A, B = BOTH[:1], BOTH[1:]
@@ -214,3 +215,16 @@ def test_the_service_and_doctor_name_a_dashboard_that_wakes_the_disk_every_90_mi
     assert (len(disk.wakes), len(root.findings())) == (5, 1)
     let_it_run(2, bare_every=1000)
     assert root.findings() == []
+
+
+def test_the_parking_finding_ends_three_days_after_the_makers_timer_was_changed(root):
+    def is_found(quirks, days):
+        for _ in range(days * 24):  # in which it parks no more
+            quirks = quirks.after_reading({"head_loads": 250_000, "starts": 90}, quirks.read_at_s + 3600)
+        root.tell(SDA, shown=quirks.stored())
+        return "spinwise clear" in str(root.findings())
+
+    parked = Quirks(bus="ata", **PARKED, own_head_loads=180_000, watched_days=60, read_at_s=0.0)
+    assert is_found(parked, days=21)
+    assert is_found(parked.forgiven(), days=1)
+    assert not is_found(parked.forgiven(), days=3)
