@@ -59,13 +59,13 @@ class Managed:
         self.keys = [disk.log.disk for disk in state.group.disks]
         self.deadline_s = math.inf
         # While a disk's identity is a guess, its rows and its alerts wait here, under its key in the log.
-        self._withheld: dict[int, list[e.Effect]] = {
+        self._withheld: dict[int | None, list[e.Effect]] = {
             disk.log.disk: [] for disk in state.group.disks if roster.is_guessed(disk.info)
         }
 
     def step(self, event: e.Event, now: e.Now) -> list[e.Effect]:
         """The core never sees a reading that came from another disk than the one that it manages."""
-        identified: list[e.Effect] = []
+        replan: list[e.Effect] = []
         if isinstance(event, e.Answered) and isinstance(event.result, ReadResult):
             disk = self.state.members[event.device].disk
             identity = self._roster.identify(disk, event.result, now.s)
@@ -73,13 +73,13 @@ class Managed:
                 event = event._replace(result=event.result._replace(clear=False))
             elif identity != disk.info.identity:
                 return [e.Replan()]
-            else:
-                identified = [e.Replan()]
+            elif disk.info.bus == "usb":  # the reading may have borne a guess out
+                replan = [e.Replan()]
         effects = step(self.state, event, now)
         self.deadline_s = self.state.deadline_s(now.s)
         if self._withheld:
             effects = self._withhold(effects, last=isinstance(event, e.Ended))
-        return [*effects, *identified]
+        return [*effects, *replan]
 
     def is_guessed(self, disk: Disk) -> bool:
         return self._roster.is_guessed(disk.info)

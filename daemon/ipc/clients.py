@@ -33,7 +33,7 @@ class Clients:
         return bool(self._listeners or self._watchers or self.jobs)
 
     def holds(self, managed: Managed) -> bool:
-        return any(claim.find() in managed.group.disks for claim in self._holds.values())
+        return any(claim.find() in managed.group.disks for claim in set(self._holds.values()))
 
     def take(self, order: Order, now: e.Now) -> None:
         if order.withdrawn:
@@ -111,7 +111,9 @@ class Clients:
         managed, disk = found
         self._unanswered.add(order)
         if order.verb == "hold":
-            self._holds[order] = Claim(self._roster, disk)
+            # The holds on one disk share a claim, so that a thousand holds cost no more to follow than one.
+            same = (claim for claim in set(self._holds.values()) if (held := claim.find()) and held.info == disk)
+            self._holds[order] = next(same, None) or Claim(self._roster, disk)
             self._tell(managed, e.Held(True, False))
         self._tell(managed, e.Ordered(order, order.verb))
 

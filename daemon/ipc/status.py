@@ -1,4 +1,4 @@
-"""What `status` is told, written out name by name. A file keeps it for when the service does not run."""
+"""The status, written out field by field. A file keeps a copy for the time when the service does not run."""
 
 import json
 import math
@@ -23,15 +23,20 @@ _HEALTH = ("temperature_c", "passed", "starts", "head_loads", *HEALTH_COUNTS)
 
 
 class StatusFile:
+    """Keeps status.json and the line in `systemctl status` up to date. Only groups that changed are described anew."""
+
     def __init__(self, host: Host, dirs: Dirs, say: Callable[[str], None]) -> None:
         self._host, self._path, self._say = host, dirs.status, say
         self.stale, self._summary = True, ""
         self._described: dict[GroupState, list[dict[str, Any]]] = {}
 
     def expire(self, state: GroupState | None = None) -> None:
-        """What it says of one group, or of all."""
+        """Marks the description of one group as out of date, or with None those of all groups."""
         self.stale = True
-        self._described = {other: disks for other, disks in self._described.items() if state not in (None, other)}
+        if state is None:
+            self._described = {}
+        else:
+            self._described.pop(state, None)
 
     def write(self, service: dict[str, Any], states: Sequence[GroupState], now: Now) -> None:
         self.stale = False
@@ -83,7 +88,9 @@ def _describe(state: GroupState, disk: Disk, now: Now) -> dict[str, Any]:
     totals["asleep_today_s"] += credit.today_s(now)
     totals["today_s"] += today_s((period or group).burst_from_s, now.s, now)
     totals["slow_total_s"] += credit.slow_s
-    health = quirks.read_at_s is not None and by_keys(quirks, _HEALTH) | {"age_s": max(now.s - quirks.read_at_s, 0.0)}
+    health = None
+    if quirks.read_at_s is not None:
+        health = by_keys(quirks, _HEALTH) | {"age_s": max(now.s - quirks.read_at_s, 0.0)}
     return {
         **by_keys(disk.info, ("device", "identity", "label", "model")),
         "serial": disk.info.serial or None,
@@ -99,7 +106,7 @@ def _describe(state: GroupState, disk: Disk, now: Now) -> dict[str, Any]:
         "settings": by_keys(settings, SETTINGS),
         "profile_why": disk.plan.profile_why,
         "shown": quirks.shown(),
-        "health": health or None,
+        "health": health,
         "idle_s": now.s - period.start_s if period else None,
         "busy_s": None if group.idle else now.s - group.burst_from_s,
         "stop_in_s": max(controller.due_s - now.s, 0.0) if controller.due_s < math.inf else None,
@@ -112,6 +119,7 @@ def _describe(state: GroupState, disk: Disk, now: Now) -> dict[str, Any]:
 
 
 def _programs(state: GroupState, disk: Disk, now: Now, private: bool) -> dict[str, Any]:
+    """The fields that name programs. They are null for a client that may not read the log."""
     if not private:
         return dict.fromkeys(("wakes", "last_wake", "commands", "busy_with", "busy_by"))
     tally, users = disk.accounts.tally, () if state.group.idle else state.group.busy_with()

@@ -45,6 +45,7 @@ class WaitingJobs:
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
         self._jobs: dict[Order, _Job] = {}  # the oldest first
+        self._new: list[Order] = []  # these jobs have had no news yet
         self._numbers = count(1)
         self._told_all: object = None  # what was true of the disks when every job was last brought up to date
 
@@ -62,8 +63,10 @@ class WaitingJobs:
         shortened = {"command": _shortened(request.command), "unit": request.unit and _shortened(request.unit)}
         infos = [disk.info for disk in self._roster.disks if disk.info.identity in request.disks]
         claims = {info.identity: Claim(self._roster, info) for info in infos}
+        if not claims:
+            return "the service manages none of its disks"
         self._jobs[order] = _Job(next(self._numbers), request.model_copy(update=shortened), claims, now_s)
-        self._told_all = None
+        self._new.append(order)
         return None
 
     def remove(self, order: Order) -> None:
@@ -77,11 +80,11 @@ class WaitingJobs:
         facts = [
             (disk, questions.is_left_stopped(disk), disk.uses, roster.is_guessed(disk.info)) for disk in roster.disks
         ]
-        if (facts, roster.left_alone) == self._told_all:
-            return
-        self._told_all = facts, roster.left_alone
-        for order, job in self._jobs.items():
-            if (news := _news_for(job)) != job.told:
+        to_tell = self._new if (facts, roster.left_alone) == self._told_all else list(self._jobs)
+        self._told_all, self._new = (facts, roster.left_alone), []
+        for order in to_tell:
+            job = self._jobs.get(order)
+            if job and (news := _news_for(job)) != job.told:
                 job.told = news
                 order.tell({"disks": news})
 

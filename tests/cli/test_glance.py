@@ -107,6 +107,30 @@ def test_the_details_say_the_profile_and_why_and_keep_slow_time_apart(shown):
     assert "grown" not in text
 
 
+def job(*letters, **changes):
+    disks = [{key: disk(letter)[key] for key in ("device", "identity", "label")} for letter in letters]
+    plain = {"any": False, "next_use": False, "deadline_in_s": 7200.0, "unit": None, "command": "snapraid sync"}
+    return {"disks": disks} | plain | changes
+
+
+def test_the_jobs_that_wait_come_by_their_deadlines_and_alike_ones_share_a_line(shown):
+    unplugged = job("c", command="\x1b[2J", deadline_in_s=None)
+    unplugged["disks"][0]["device"] = None
+    mover = job("a", "b", any=True, next_use=True, unit="mover.service", deadline_in_s=600.0)
+    waiting = [unplugged, job("a", "b"), mover, job("a", "b", deadline_in_s=9000.0)]
+    assert shown(disk(), columns=200, waiting=waiting).split("\n\n")[1].splitlines() == [
+        "Jobs that wait",
+        "  `mover.service` waits for the next use of /mnt/disk1 (sda) or /mnt/disk2 (sdb), and runs in 10 min at the "
+        "latest.",
+        "  2 runs of `snapraid sync` wait for /mnt/disk1 (sda) and /mnt/disk2 (sdb), and the first runs in 2 h at the "
+        "latest.",
+        "  `\\x1b[2J` waits for /mnt/disk3 (unplugged), with no deadline.",
+        "  To release a job now, wake its disks: sudo spinwise wake /dev/sda",
+        "  To release a job now, wake its disks: sudo spinwise wake /dev/sda && sudo spinwise wake /dev/sdb",
+        "  To release a job whose disk is unplugged, plug that disk in.",
+    ]
+
+
 @pytest.mark.parametrize("detailed", [False, True])
 def test_names_stay_text(shown, detailed):
     name = "\x1b[2J\n"

@@ -105,10 +105,13 @@ def test_a_job_hears_nothing_of_another_disk(machine):
     assert len(told) == 1
 
 
-@pytest.mark.parametrize("fault", [{"disks": []}, {"disks": "sda"}, {"at_most_s": float("nan")}, {"command": ["a"]}])
+@pytest.mark.parametrize(
+    "fault", [{"disks": ["other"]}, {"disks": "sda"}, {"at_most_s": float("nan")}, {"command": ["a"]}]
+)
 def test_a_job_that_makes_no_sense_is_refused(machine, fault):
+    machine.disk()
     machine.start()
-    answers, _ = send(machine, "wait", **{"disks": ["sda"]} | JOB | fault)
+    answers, _ = send(machine, "wait", **{"disks": ["serial-sda"]} | JOB | fault)
     machine.wait(1)
     assert [done for done, _ in answers] == [False]
 
