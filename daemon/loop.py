@@ -1,4 +1,9 @@
-"""The loop: wait for the next deadline, look at the counters, step the core, and carry out its effects."""
+"""The service's loop, which connects the pure core to the machine.
+
+Each turn waits for the next deadline, reads the disks' counters and the trace, gives the core those events, and carries
+out the effects that come back. Work that may block, such as a disk command or a save of the log, runs as a job in a
+thread, and a later turn takes its result. A reading of the counters is called a look.
+"""
 
 import math
 from collections import deque
@@ -28,13 +33,16 @@ from spinwise.daemon.tracing.tracer import Tracer
 from spinwise.learner.errors import BadInput
 from spinwise.learner.settings import DAY_S
 
-ARRAY_LOOK_S = 0.5  # while an array sleeps, so that the rest start within a second of the first
-# Once every disk has been quiet for a while, a look comes after this part of that time, within these limits.
-REST_AFTER_S, REST_PART, REST_LOOK_S = 280.0, 1 / 30, (11.5, 40.0)
-GATHER_S = 0.7  # at rest, the answers of all disks are taken at one wake-up, if they come within this time
+ARRAY_LOOK_S = 0.5  # While an array sleeps untraced, its other members are then started within a second of the first.
+# The service rests once every disk has been quiet for REST_AFTER_S. The time between looks is then a share of the quiet
+# time, so that a request is dated well enough.
+REST_AFTER_S = 280.0
+REST_SHARE = 1 / 30
+SHORTEST_REST_S, LONGEST_REST_S = 11.5, 40.0
+GATHER_S = 0.7  # At rest, the answers of all disks are taken at one wake-up, if they come within this time.
 REVIEW_EVERY_S, REVIEW_AT_REST_S = 10.0, 120.0
-LONGEST_EXIT_WAIT_S = 3.0  # for a stop or a question that is under way
-LONGEST_LAST_SAVE_S = 40.0  # time for a spin-up, twice within the 90 s that systemd gives a service to end
+LONGEST_EXIT_WAIT_S = 3.0  # An exit waits this long for a stop or a query that is under way.
+LONGEST_LAST_SAVE_S = 40.0  # This allows a spin-up, and fits twice in the 90 s that systemd gives a service to end.
 ENDINGS = {Signal.EXIT, Signal.RESTART}
 
 
@@ -46,7 +54,7 @@ class Options:
     flags: Mapping[str, Any] = field(default_factory=dict)
     dry_run: bool = False
     tracer: Tracer | None = None
-    start_keeper: Callable[[], None] | None = None  # of listings, where systemd does not start it
+    start_keeper: Callable[[], None] | None = None  # Starts the keeper of listings, where systemd does not.
 
 
 class Service:
@@ -67,20 +75,22 @@ class Service:
         self._file = status.StatusFile(host, options.dirs, self._say)
         self._listings = WantedFile(wanted_file(options.dirs), self._say, options.start_keeper)
         self._effects: deque[tuple[Managed, e.Effect]] = deque()
-        self._checks: list[Managed] = []  # they wait for the end of the turn, as signals do
+        self._checks: list[Managed] = []  # The groups whose `Check` waits for the end of the turn.
         self._signals = {Signal.RESCAN}
-        self._jobs: dict[Job, Callable[[Job], object]] = {}  # each with what follows it
+        self._jobs: dict[Job, Callable[[Job], object]] = {}  # Each job that runs, with what is to follow it.
         self._power, self._suspended_s, self._utc_offset_s = host.power(), host.suspended_s(), host.utc_offset_s()
-        self._review_s, self._awake_s = -math.inf, math.inf  # the next review; the next change of hours awake
-        self._ping_s = self._started_s = -math.inf  # the last sign of life; the last job's start
         self._now = self._time(host.now_s() + self._store.offset_s)
         self._began_s = self._now.s
+        self._review_s = self._now.s  # When `_review` is next due.
+        self._hours_change_s = math.inf  # When some disk's hours awake next begin or end.
+        self._pinged_s = self._now.s  # When systemd's watchdog was last told that the service lives.
+        self._has_started_job = False  # A job was started in this turn.
         self._saver = Saver(host, self._store, options.dry_run, self._tell, self._start, lambda: self._now.s)
-        self._generation = self._store.generation
+        self._generation = self._store.generation  # The groups know of the lost rows up to this count.
         self.running, self._exiting = True, False
 
     def run(self) -> None:
-        """Until the host says to exit."""
+        """Runs until a signal ends the service."""
         with closing(self):
             self.start()
             while self.running:
@@ -91,26 +101,38 @@ class Service:
         self._host.notify("READY=1")
 
     def turn(self, until_s: float = math.inf) -> None:
-        host, now_s, groups, quiet_s = self._host, self._now.s, self.roster.groups, self._quiet_s()
-        deadlines_s = [until_s, self._awake_s, self._ping_s + host.watchdog_s / 2, self._saver.deadline_s]
-        deadlines_s += [self._trace.deadline_s(now_s), *[managed.deadline_s for managed in groups]]
-        # A tracer that rings tells of a request at once. Without one, only a look can.
-        blind = not self._trace.rings
-        if blind and any(managed.group.around.name and managed.resting for managed in groups):
-            look_s = ARRAY_LOOK_S
-        elif quiet_s < REST_AFTER_S or (blind and self._clients.waiting) or self._saver.needs_prompt_looks:
-            look_s = LOOK_S
-        else:
-            look_s = min(max(quiet_s * REST_PART, REST_LOOK_S[0]), REST_LOOK_S[1])
-        gather = look_s > LOOK_S and self._started_s == now_s and not any(m.state.stopping.at_work for m in groups)
-        self._handle(host.wait(look_s, min(deadlines_s) - self._store.offset_s, GATHER_S * gather))
+        """Waits for something to happen, but not past `until_s`, and deals with it."""
+        groups = self.roster.groups
+        deadline_s = min(
+            until_s,
+            self._hours_change_s,
+            self._pinged_s + self._host.watchdog_s / 2,
+            self._saver.deadline_s,
+            self._trace.deadline_s(self._now.s),
+            *[managed.deadline_s for managed in groups],
+        )
+        look_s, gather_s = self._time_between_looks_s(), 0.0
+        if look_s > LOOK_S and self._has_started_job and not any(each.state.stopping.at_work for each in groups):
+            gather_s = GATHER_S
+        self._has_started_job = False
+        self._handle(self._host.wait(look_s, deadline_s - self._store.offset_s, gather_s))
+
+    def _time_between_looks_s(self) -> float:
+        only_looks_show_requests = not self._trace.rings  # A tracer that rings ends the wait at each request.
+        if only_looks_show_requests and any(each.group.around.name and each.resting for each in self.roster.groups):
+            return ARRAY_LOOK_S
+        quiet_s = self._quiet_s()
+        a_client_waits_for_a_look = only_looks_show_requests and self._clients.waiting
+        if quiet_s < REST_AFTER_S or a_client_waits_for_a_look or self._saver.needs_prompt_looks:
+            return LOOK_S
+        return min(max(quiet_s * REST_SHARE, SHORTEST_REST_S), LONGEST_REST_S)
 
     def close(self) -> None:
         for owner in (self._clients, self.roster, self._store):
             owner.close()
 
     def status(self, private: bool) -> dict[str, Any]:
-        """`private`: with programs' names."""
+        """With `private`, the status includes programs' names."""
         disks = status.of_disks([managed.state for managed in self.roster.groups], self._now, private)
         return {"service": self._own_status(), "disks": disks, "jobs_wait": bool(self._clients.jobs)}
 
@@ -120,6 +142,7 @@ class Service:
         return service | status.of_others(self.roster.left_alone, absent)
 
     def _quiet_s(self) -> float:
+        """The time since the last request to any managed disk."""
         return self._now.s - max([self._began_s, *[managed.group.active_s for managed in self.roster.groups]])
 
     def _time(self, looked_s: float) -> e.Now:
@@ -127,12 +150,12 @@ class Service:
         return e.Now(now_s, looked_s, host.wall_s(), self._utc_offset_s, host.boot_id, self._suspended_s)
 
     def _read_clock(self) -> e.Now:
-        """After any counter has been read, so that no request is dated before it came and no stop is early."""
+        """The clock is read after the counters, so that no request is dated before it came, and no stop is early."""
         self._now = self._time(self._now.s)
         return self._now
 
     def _handle(self, news: Sequence[Signal | Order | Job]) -> None:
-        """Most turns find nothing to do, and that has to stay cheap."""
+        """Does the work of one turn. Most turns find nothing to do, and those have to stay cheap."""
         self._look()
         for item in news:
             if isinstance(item, Job):
@@ -141,10 +164,10 @@ class Service:
                 self._obey(item)
             else:
                 self._signals.add(item)
-        self._settle()
+        self._catch_up()
         while self._checks:
             self._check(self._checks.pop(0))
-            self._settle()
+            self._catch_up()
         self._store.flush()
         if self._trace.stale and (work := self._trace.retune(self._now.s)):
             self._start(work, self._on_retuned)
@@ -155,38 +178,52 @@ class Service:
             self._file.write(self._own_status(), [managed.state for managed in self.roster.groups], self._now)
         self._listings.tend(self._store.offset_s)
         self._clients.finish_turn(problems, self.status, self._now)
-        if self._now.s >= self._ping_s + self._host.watchdog_s / 4:
-            self._ping_s = self._now.s
+        if self._now.s >= self._pinged_s + self._host.watchdog_s / 4:
+            self._pinged_s = self._now.s
             self._host.notify("WATCHDOG=1")
         if self._signals & ENDINGS and not self._exiting:
             self._exit(restarting=Signal.RESTART in self._signals)
 
     def _look(self) -> None:
-        host, groups = self._host, self.roster.groups
-        if (suspended_s := host.suspended_s()) > self._suspended_s + LOOK_S:
-            self._suspended_s, self._review_s = suspended_s, -math.inf
-            resumed = [(managed, e.Resumed(managed.sample())) for managed in groups]
-            self._read_clock()
-            for managed, event in resumed:
-                self._tell(managed, event)
-        now_s = host.now_s() + self._store.offset_s
-        due = [(managed, managed.sample()) for managed in groups if managed.is_due(now_s)]
+        """Gives `Counters` to each group whose counters have moved, or whose deadline has come."""
+        self._notice_resume()
+        now_s = self._host.now_s() + self._store.offset_s
+        due = [(managed, managed.sample()) for managed in self.roster.groups if managed.is_due(now_s)]
         self._read_clock()
-        traced_s: dict[Managed, float] = {}
-        for managed, sighting, device in self._trace.read(bool(due), self._store.offset_s):
-            if device:
-                traced_s.setdefault(managed, sighting.at_s)
-            self._tell(managed, e.Traced(sighting, device, self._trace.writeback_s))
+        first_traced_s = self._read_trace(counters_moved=bool(due))
         for managed, samples in due:
-            self._tell(managed, e.Counters(samples, traced_s.get(managed, -math.inf)))
-            if not samples:  # a disk has gone
+            self._tell(managed, e.Counters(samples, first_traced_s.get(managed, -math.inf)))
+            if not samples:  # A disk has gone.
                 self._signals.add(Signal.RESCAN)
 
+    def _notice_resume(self) -> None:
+        suspended_s = self._host.suspended_s()
+        if suspended_s > self._suspended_s + LOOK_S:
+            self._suspended_s = suspended_s
+            resumed = [(managed, e.Resumed(managed.sample())) for managed in self.roster.groups]
+            self._read_clock()
+            self._review_soon()
+            for managed, event in resumed:
+                self._tell(managed, event)
+
+    def _read_trace(self, counters_moved: bool) -> dict[Managed, float]:
+        """Returns the time of the first traced event on each group's disks.
+
+        The trace is read after every sample and before the core gets that sample. Otherwise the core could act on a
+        request without knowing of another program's stop or self-test that came with it.
+        """
+        first_s: dict[Managed, float] = {}
+        for managed, sighting, device in self._trace.read(counters_moved, self._store.offset_s):
+            if device:
+                first_s.setdefault(managed, sighting.at_s)
+            self._tell(managed, e.Traced(sighting, device, self._trace.writeback_s))
+        return first_s
+
     def _tell(self, managed: Managed, event: e.Event) -> None:
-        """Effects are carried out in the order in which they arise."""
-        first = not self._effects
+        """Steps the core. An effect can lead to another event, whose effects then wait behind the earlier ones."""
+        is_nested = bool(self._effects)
         self._effects += zip(repeat(managed), managed.step(event, self._now))
-        while first and self._effects:
+        while self._effects and not is_nested:
             self._carry_out(*self._effects[0])
             self._effects.popleft()
 
@@ -199,7 +236,7 @@ class Service:
             case e.Changed():
                 self._file.expire(managed.state)
             case e.Send() | e.Wake() | e.Sync():
-                self._store.flush()  # a crash must not lose what led to a command
+                self._store.flush()  # A crash must not lose the rows that led to a command.
                 self._start(self._sender.work_for(managed, effect), partial(self._on_sent, managed, effect))
             case e.Check():
                 self._checks.append(managed)
@@ -216,24 +253,33 @@ class Service:
                 self._clients.answer(order, refusal)
 
     def _check(self, managed: Managed) -> None:
-        """The counters are read last, since a stop may follow at once."""
-        if managed in self.roster.groups:
-            conditions, samples = self._sender.check(managed, self._messages.location), managed.sample()
-            self._read_clock()
-            self._tell(managed, e.Counters(samples))
-            self._tell(managed, e.Checked(conditions if samples else dict.fromkeys(conditions, e.Conditions(False))))
+        """The counters are read after the conditions, since a stop may follow at once."""
+        if managed not in self.roster.groups:
+            return
+        self._notice_resume()
+        conditions = self._sender.check(managed, self._messages.location)
+        samples = managed.sample()
+        if not samples:
+            conditions = dict.fromkeys(conditions, e.Conditions(there=False))
+        self._read_clock()
+        self._read_trace(counters_moved=True)
+        self._tell(managed, e.Counters(samples))
+        self._tell(managed, e.Checked(conditions))
 
     def _start(self, work: Callable[[], object], then: Callable[[Job], object]) -> None:
-        self._jobs[self._host.start(work)], self._started_s = then, self._now.s
+        self._jobs[self._host.start(work)] = then
+        self._has_started_job = True
 
     def _on_sent(self, managed: Managed, effect: e.Send | e.Wake | e.Sync, job: Job) -> None:
+        self._notice_resume()
         if found := self._sender.result_of(managed, effect, job):
             self._read_clock()
+            self._read_trace(counters_moved=True)
             self._tell(*found)
 
     def _on_retuned(self, job: Job) -> None:
         if self._trace.retuned():
-            self._signals.add(Signal.RESCAN)  # tracing has failed
+            self._signals.add(Signal.RESCAN)  # Tracing has failed, which the groups must be told.
 
     def _look_up_container(self, unit: str) -> None:
         """The name is in a file, which may be read only from a disk that is busy anyway."""
@@ -255,15 +301,24 @@ class Service:
             self._clients.answer(order, self._config_problem or None)
         else:
             self._clients.take(order, self._now)
-            self._review_s = -math.inf if order.verb == "hold" else self._review_s
+            if order.verb == "hold":
+                self._review_soon()
 
-    def _settle(self) -> None:
-        """Heeds the signals, and sees to the log."""
+    def _catch_up(self) -> None:
+        """Does the work that this turn's events have left for later."""
+        self._heed_signals()
+        self._save_if_free()
+        self._messages.write_if_in_use(self._now.s)
+
+    def _heed_signals(self) -> None:
+        """A signal that ends the service waits for the end of the turn. During the exit, the others are dropped."""
         signals, self._signals = self._signals - ENDINGS, self._signals & ENDINGS
-        if self._store.must_merge and not (self._exiting or any(m.state.at_work for m in self.roster.groups)):
+        if self._exiting:
+            return
+        if self._store.must_merge and not any(managed.state.at_work for managed in self.roster.groups):
             self._merge()
             signals.add(Signal.RESCAN)
-        if not self._exiting and (signals or self._now.s >= min(self._review_s, self._awake_s)):
+        if signals or self._now.s >= min(self._review_s, self._hours_change_s):
             if Signal.RESTORE in signals:
                 self._store.restore_spool()
                 self._file.expire()
@@ -273,6 +328,8 @@ class Service:
             if Signal.RESCAN in signals or self._power != self._host.power():
                 self._rescan()
             self._review()
+
+    def _save_if_free(self) -> None:
         if self._generation != self._store.generation:
             self._generation = self._store.generation
             for managed in self.roster.groups:
@@ -281,25 +338,28 @@ class Service:
         self._store.flush()
         if not self._exiting:
             self._saver.save_if_free(self._now.s)
-        self._messages.write_if_in_use(self._now.s)
+
+    def _review_soon(self) -> None:
+        self._review_s = self._now.s
 
     def _review(self) -> None:
-        """What changes with no event: the time zone, hours awake, and whether the clock is synchronised."""
+        """Follows what changes with no event: the time zone, hours awake, and whether the clock is synchronised."""
         self._utc_offset_s = self._host.utc_offset_s()
         self._now = now = self._now._replace(utc_offset_s=self._utc_offset_s)
         self._review_s = now.s + (REVIEW_EVERY_S if self._quiet_s() < REST_AFTER_S else REVIEW_AT_REST_S)
-        self._awake_s = math.inf
+        self._hours_change_s = math.inf
         self._credit_time_off()
         for managed in self.roster.groups:
             plans = [disk.plan for disk in managed.group.disks]
             for minute in (minute for plan in plans for span in plan.awake_minutes for minute in span):
-                self._awake_s = min(self._awake_s, now.s + ((minute * 60 - now.local_s) % DAY_S or DAY_S))
+                wait_s = (minute * 60 - now.local_s) % DAY_S or DAY_S
+                self._hours_change_s = min(self._hours_change_s, now.s + wait_s)
             awake = any(plan.awake_at(int(now.local_s % DAY_S // 60)) for plan in plans)
             if awake or self._clients.holds(managed) != managed.state.orders.held:
                 self._tell(managed, e.Held(self._clients.holds(managed), awake))
 
     def _credit_time_off(self) -> None:
-        """Once in a boot, when a time server vouches for it."""
+        """Fills each budget for the time that the machine was off: once in a boot, when the clock is synchronised."""
         if not self._host.synchronised():
             return
         off_s = self._store.note_synchronised_clock(self._now.s, self._now.wall_s)
@@ -308,7 +368,7 @@ class Service:
                 self._tell(managed, e.TimeOff(off_s))
 
     def _merge(self) -> None:
-        """Lets go of every disk, to take it up again from the log that has come back, by whose clock it is later."""
+        """A log has come back, and its clock is further on. So each disk is let go, and the rescan takes it up anew."""
         self.roster.finish()
         self.roster.close()
         self._store.merge()
@@ -325,8 +385,10 @@ class Service:
             self._rescan(reload=True)
 
     def _rescan(self, reload: bool = False) -> None:
+        """Finds the disks again, and tells each part of the service which disks concern it."""
         host, roster, config = self._host, self.roster, self._config
-        self._power, self._review_s = host.power(), -math.inf
+        self._power = host.power()
+        self._review_soon()
         self._trace.allow_names(config.trace)
         around = e.Surroundings("", self._options.dry_run, config.wake_at_once, self._trace.sees_commands)
         roster.update(config, self._power, around, host.devices_under(self._options.dirs.runtime), reload)
@@ -348,9 +410,10 @@ class Service:
         return problems + [f"{name} names no disk: {why}." for name, why in self._host.unresolved.items()]
 
     def _exit(self, restarting: bool) -> None:
-        """A disk that may sleep is woken only for what would otherwise go with the runtime directory."""
+        """Lets the work that is under way end, and then saves the log if that is free or worth a wake."""
         self._host.notify("STOPPING=1")
-        self._exiting, self._awake_s, groups, store = True, math.inf, list(self.roster.groups), self._store
+        self._exiting, self._hours_change_s = True, math.inf
+        groups, store = list(self.roster.groups), self._store
         for managed in groups:
             self._tell(managed, e.Notice.LEAVING)
         self._turn_until(lambda: not any(managed.state.at_work for managed in groups), LONGEST_EXIT_WAIT_S)
