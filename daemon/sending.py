@@ -8,6 +8,7 @@ from typing import Any
 from spinwise.daemon.core import events as e
 from spinwise.daemon.core import questions
 from spinwise.daemon.core.disk import Disk
+from spinwise.daemon.core.foreign import request_commands
 from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.host.interface import Host, Job, Port
 from spinwise.daemon.protocols.exchanges import Change, Exchange, Read, TrialWake
@@ -58,7 +59,7 @@ class Sender:
     def _exchange(self, port: Port, effect: e.Send, checked: Sample, countable: bool) -> tuple[Any, Commands | None]:
         """Returns the exchange's result, and the commands that it took if they are known."""
         with suppress(OSError):  # On a busy machine, the last check may be some time ago.
-            if isinstance(effect.exchange, Change) and _used_since(port, checked):
+            if is_overtaken(effect.exchange, port, checked):
                 return None, Commands()
         steps = effect.exchange.run()
         response: ProgramResult | Response | None = None
@@ -68,7 +69,7 @@ class Sender:
                 message = steps.send(response)
                 response = _no_response(message)
                 with suppress(OSError):
-                    if _may_go_on(effect.exchange, port, checked, ours):
+                    if may_go_on(effect.exchange, port, checked, ours):
                         response = self._send(message, port, effect.device)
                         ours = _counted(ours, message, response)
         except StopIteration as end:
@@ -97,15 +98,25 @@ def _conditions_of(disk: Disk, port: Port, managed: Managed, journal: LogLocatio
     )
 
 
-def _may_go_on(exchange: Exchange, port: Port, checked: Sample, ours: Commands | None) -> bool:
+def is_overtaken(exchange: Exchange, port: Port, checked: Sample) -> bool:
+    """True if a stop or a slowing must not be sent, since the disk has had a request or a command after its check."""
+    if not isinstance(exchange, Change):
+        return False
+    has_had_command = port.commands().since(checked.commands).sent > 0  # It may have begun a self-test.
+    return has_had_command or Stat.parse(port.read_sysfs().stat).since(checked.counters).moved
+
+
+def may_go_on(exchange: Exchange, port: Port, checked: Sample, ours: Commands | None) -> bool:
     """Asked before each message, since the disk can change between two."""
     if not port.still_there():  # Another disk may have taken its name.
         return False
     if port.read_sysfs().suspended and not isinstance(exchange, TrialWake):  # Any command would resume the disk.
         return False
-    if isinstance(exchange, Read) and ours is not None and port.commands().since(checked.commands).sent > ours.sent:
-        # Unless the other commands are requests, one may have been a stop, which the rest of the reading would undo.
-        return _used_since(port, checked)
+    if isinstance(exchange, Read) and ours is not None:
+        # Another program's command may have been a stop, which the rest of the reading would undo. The commands are
+        # read before `stat`, so that no request is taken for such a command.
+        sent = port.commands().since(checked.commands).sent - ours.sent
+        return sent <= request_commands(checked.counters, Stat.parse(port.read_sysfs().stat))
     return True
 
 
@@ -118,7 +129,3 @@ def _counted(ours: Commands | None, message: Message, response: ProgramResult | 
     if ours is None or not isinstance(message, Command):
         return None
     return ours.plus(Commands(sent=1, done=1, errors=0 if response.status == 0 else 1))
-
-
-def _used_since(port: Port, before: Sample) -> bool:
-    return Stat.parse(port.read_sysfs().stat).since(before.counters).moved

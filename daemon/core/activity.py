@@ -5,9 +5,9 @@ from typing import NamedTuple
 from spinwise.daemon.core import questions
 from spinwise.daemon.core.disk import Disk, Sent, without_requests_in_flight
 from spinwise.daemon.core.events import Now
-from spinwise.daemon.core.foreign import ForeignCommands, unended
+from spinwise.daemon.core.foreign import ForeignCommands, request_commands, unended
 from spinwise.daemon.core.power import Evidence
-from spinwise.daemon.core.self_test import SelfTestWatch, has_other_commands
+from spinwise.daemon.core.self_test import SelfTestWatch
 from spinwise.daemon.core.wake_check import WakeCheck
 from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.protocols.kinds import RUNTIME_PM
@@ -47,12 +47,17 @@ class Activity:
         counted = sample.commands.since(disk.sample.commands)
         disk.end_exchange()
         disk.take_commands(sample.commands)
-        self._self_test.expect_commands((ours or counted).sent)
+        for_requests = request_commands(sent.counters, sample.counters)
+        self._self_test.expect_commands(ours.sent if ours else max(counted.sent - for_requests, 0))
         if ours:
             self._wake.on_own_commands(ours)
-        if disk.requests != sent.requests:  # Requests are commands too, so the counts show nothing more.
+        if disk.requests != sent.requests or sample.counters.since(sent.counters).moved:
+            # A command beside the requests' own may have been a stop. After hdparm, the counts cannot rule that out.
+            if ours is None or counted.sent > ours.sent + for_requests:
+                disk.observe(Evidence.MAY_HAVE_STOPPED, now)
             return
-        others_came = ours is not None and counted.sent > ours.sent
+        # A command that ended meanwhile counts too, since ours may have waited behind it.
+        others_came = ours is not None and max(counted.sent, counted.done) > ours.sent
         if others_came:  # The trace of those commands may not have been read yet.
             disk.observe(Evidence.MAY_HAVE_STOPPED, now)
         if (others_came or unended(counted) > 0) and not sample.counters.in_flight:
@@ -114,8 +119,12 @@ class Activity:
     def _date_use(self, before: Sample, change: Stat, now: Now) -> None:
         """A request shows that the disk spins, unless a stop may have followed it."""
         disk = self._disk
-        counts_are_exact = not (disk.sample.counters.in_flight or before.suspended)
-        if not disk.around.traced and counts_are_exact and has_other_commands(before, disk.sample):
+        sent = disk.sample.commands.since(before.commands).sent
+        has_other_commands = not before.suspended and sent > request_commands(before.counters, disk.sample.counters)
+        # A stop waits behind the requests that are in flight, so only a request that begins later can undo it.
+        none_has_begun = change.completed + change.in_flight <= before.counters.in_flight
+        stop_may_be_last = none_has_begun and disk.spindle.used_s is None
+        if stop_may_be_last or (has_other_commands and not disk.around.traced):
             disk.observe(Evidence.MAY_HAVE_STOPPED, now)
         elif change.in_flight or now.s - now.looked_s < PROMPT_S:
             disk.observe(Evidence.USED, now)

@@ -8,7 +8,7 @@ from spinwise.daemon.core.accounts import Accounts
 from spinwise.daemon.core.disk_log import DiskLog, Recalled
 from spinwise.daemon.core.events import Changed, Conditions, Effect, Now, Say, Send, Surroundings
 from spinwise.daemon.core.power import Evidence, Observation, Sleep, Spindle
-from spinwise.daemon.host.counters import Commands, Sample
+from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.host.interface import DiskInfo
 from spinwise.daemon.protocols.exchanges import Change, Exchange
 from spinwise.daemon.protocols.kinds import KINDS, ProbePolicy
@@ -26,6 +26,7 @@ class Sent(NamedTuple):
     at_s: float
     spindle: Spindle
     requests: int
+    counters: Stat
 
 
 class StopFailure(NamedTuple):
@@ -141,7 +142,7 @@ class Disk:
     # The service's own commands.
 
     def send(self, exchange: Exchange, now_s: float) -> None:
-        self.sent = Sent(exchange, now_s, self.spindle, self.requests)
+        self.sent = Sent(exchange, now_s, self.spindle, self.requests, self.sample.counters)
         self.effects.append(Send(self.info.device, exchange))
 
     def end_exchange(self) -> None:
@@ -172,5 +173,8 @@ class Disk:
 
 
 def without_requests_in_flight(sample: Sample) -> Sample:
-    """A first sample, from which the next look will see those requests as new."""
-    return sample._replace(counters=sample.counters._replace(in_flight=0))
+    """A first sample, from which the next look will see those requests as new, and the first one's command too."""
+    commands = sample.commands
+    if sample.counters.in_flight and commands.sent:
+        commands = commands._replace(sent=commands.sent - 1)
+    return sample._replace(counters=sample.counters._replace(in_flight=0), commands=commands)

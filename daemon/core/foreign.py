@@ -10,7 +10,7 @@ from spinwise.daemon.core import evidence, questions
 from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.events import Now
 from spinwise.daemon.core.power import Evidence
-from spinwise.daemon.host.counters import Commands, Sample
+from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.protocols.commands import Action
 from spinwise.daemon.protocols.exchanges import TrialWake
 from spinwise.daemon.quirks import STRIKES
@@ -153,6 +153,17 @@ class ForeignCommands:
         if action is Action.STOP:
             return questions.is_stopping(disk)
         return action is Action.START and disk.sent is not None and isinstance(disk.sent.exchange, TrialWake)
+
+
+def request_commands(before: Stat, after: Stat) -> int:
+    """The most commands that requests can have sent between two readings. Any more are somebody's own commands.
+
+    When several requests are in flight, some may still wait in the kernel's queue. So only one of those that were in
+    flight before is taken to have had its command already, and a busy disk raises no false alarm.
+    """
+    change = after.since(before)
+    writes = min(change.writes, change.write_sectors)  # A bare flush is counted as a write too.
+    return max(change.reads + writes + change.flushes + after.in_flight - min(before.in_flight, 1), 0)
 
 
 def unended(commands: Commands) -> int:

@@ -208,6 +208,7 @@ class PowerProbe:
         self._read_s = now_s
         if with_settings:
             self._settings_read_s = now_s
+        self._self_test.on_reading_sent()
         disk.send(Read(dialects, disk.quirks._asdict(), with_settings, by_smartctl), now_s)
 
     def on_reading(self, result: ReadResult, now: Now) -> None:

@@ -4,6 +4,7 @@ from enum import Enum, auto
 
 from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.events import Now
+from spinwise.daemon.core.foreign import request_commands
 from spinwise.daemon.host.counters import Commands, Sample
 from spinwise.daemon.protocols.commands import Action
 from spinwise.daemon.protocols.messages import Reading
@@ -27,6 +28,7 @@ class SelfTestWatch:
         self._disk = disk
         self._last_reading = SelfTest.NONE
         self.unanswered = 0  # how many readings in a row have got no clear answer, or could not be made
+        self._suspected_since_reading = False  # Another program may have begun a test since a reading was sent.
         self._counted = disk.sample  # the counters when commands were last set against requests
 
     def status(self, now_s: float) -> SelfTest:
@@ -40,6 +42,9 @@ class SelfTestWatch:
         """True if no reading has yet shown whether a self-test is running."""
         return self._last_reading is SelfTest.NO_ANSWER or self._disk.quirks.self_test_until_s is not None
 
+    def on_reading_sent(self) -> None:
+        self._suspected_since_reading = False
+
     def on_no_answer(self) -> None:
         self._last_reading, self.unanswered = SelfTest.NO_ANSWER, self.unanswered + 1
 
@@ -50,7 +55,7 @@ class SelfTestWatch:
             stuck_s = self._disk.quirks.self_test_stuck_s or now.s + STUCK_AFTER_S
         running = reading.get("self_testing") and (stuck_s is None or now.s < stuck_s)
         self._last_reading = SelfTest.RUNNING if running else SelfTest.NONE
-        if reading.get("self_testing") is not None and is_latest_news:
+        if reading.get("self_testing") is not None and is_latest_news and not self._suspected_since_reading:
             self._disk.learn(now, self_test_stuck_s=stuck_s, self_test_until_s=None)
 
     def on_traced_command(self, seen: Sighting, action: Action, now: Now) -> None:
@@ -74,6 +79,7 @@ class SelfTestWatch:
 
     def _suspect(self, now: Now) -> None:
         """The time moves at most once an hour, since each change is written to the log."""
+        self._suspected_since_reading = True
         until_s = self._disk.quirks.self_test_until_s
         if until_s is None or until_s < now.s + LONGEST_SELF_TEST_S - HOUR_S:
             self._disk.learn(now, self_test_until_s=now.s + LONGEST_SELF_TEST_S)
@@ -81,6 +87,4 @@ class SelfTestWatch:
 
 def has_other_commands(before: Sample, after: Sample) -> bool:
     """True if the disk has been sent more commands than its requests explain."""
-    commands, change = after.commands.since(before.commands), after.counters.since(before.counters)
-    sent = commands.sent + before.counters.in_flight  # The requests that were in flight had been sent already.
-    return sent > change.completed + change.flushes
+    return after.commands.since(before.commands).sent > request_commands(before.counters, after.counters)

@@ -321,7 +321,8 @@ class SimulatedDisk:
         self._commands = self._commands.plus(Commands(count - held + retries, retries, retries))
         waited_ms = 5 if held else round(max(self.ready_s - now_s, 0.0) * 1000) + 5
         busy_ms = 5 if self._waiting else waited_ms
-        counted = Stat(reads, sectors * bool(reads), writes, sectors * (not reads), waited_ms, busy_ms)
+        flushes = 0 if sectors else writes  # The kernel counts a bare flush as a write and as a flush.
+        counted = Stat(reads, sectors * bool(reads), writes, sectors * (not reads), waited_ms, busy_ms, flushes)
         self._waiting.append((counted if self.iostats else Stat(), Commands(held, count, count * fails)))
         self._stat = b""
 
@@ -386,7 +387,7 @@ class SimulatedDisk:
             c, shown = self.counters, self.now_s >= self._resumed_s
             in_flight = sum(bool(counted.completed) for counted, _ in self._waiting) * shown
             fields = (c.reads, 0, c.read_sectors, c.waited_ms, c.writes, 0, c.write_sectors, 0, in_flight, c.busy_ms, 0)
-            self._stat = " ".join(map(str, fields + (0,) * 6)).encode()  # no discards or flushes are counted
+            self._stat = " ".join(map(str, (*fields, 0, 0, 0, 0, c.flushes, 0))).encode()  # There are no discards.
         return self._stat
 
     def _count(self, more: Stat) -> None:
