@@ -217,9 +217,10 @@ class Guest:
             """python3 -c 'import ctypes; exit(ctypes.CDLL(None).adjtimex(bytes([0x14]).ljust(512, b"\\0")) < 0)'"""
         )
 
-    def reboot(self):
+    def reboot(self, cleanly=True):
+        """Without `cleanly`, no service is stopped and nothing is unmounted, as in a crash of the machine."""
         boots, disks = _boots(self.folder), self.run("ls /dev/disk/by-id/{wwn,usb}-* 2> /dev/null || true").split()
-        self.run(f"{IN_A_SECOND} systemctl reboot")
+        self.run(f"{IN_A_SECOND} systemctl reboot" + ("" if cleanly else " --force --force"))
         wait_for(lambda: _boots(self.folder) > boots and self._answers(), "the guest to boot again")
         self.wait_for_disks(disks)
 

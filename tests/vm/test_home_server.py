@@ -146,6 +146,7 @@ def test_a_log_on_the_managed_disk_never_wakes_it_and_loses_nothing_in_a_clean_s
         sysctl vm.dirty_expire_centisecs=100 vm.dirty_writeback_centisecs=100""")
     undo("systemctl stop spinwise; : > /etc/fstab; systemctl daemon-reload")
     service.start(table(DISK, 10), table(OTHER))
+    wait_for(lambda: len(guest.record(OTHER).times("stop")) >= 2, "the trial of its stop, and then its first real stop")
     guest.side_by_side(read_command(kind.path) for kind in (DISK, OTHER))
     asleep_s = see_asleep(guest, service, DISK)
     writes_s = guest.record(DISK).commands("write")
@@ -173,16 +174,29 @@ def test_a_log_on_the_managed_disk_never_wakes_it_and_loses_nothing_in_a_clean_s
 
 def test_time_switched_off_fills_the_budget_once_the_clock_is_synchronised(guest, service):
     guest.synchronise_clock()
-    service.start(table(OTHER, cycles_per_day=2))
+    service.start(table(DISK, cycles_per_day=2))
     for _ in range(2):
-        guest.run(read_command(OTHER.path))
-        see_asleep(guest, service, OTHER)
+        guest.run(read_command(DISK.path))
+        see_asleep(guest, service, DISK)
     guest.reboot()
-    guest.run(f"date --set '+12 hours'; {read_command(OTHER.path)}")  # as if it had been off for that long
+    guest.run(f"date --set '+12 hours'; {read_command(DISK.path)}")  # as if it had been off for that long
     time.sleep(15)
-    assert service.budget_left(OTHER) < 0.1
-    assert not guest.record(OTHER).asleep
+    assert service.budget_left(DISK) < 0.1
+    assert not guest.record(DISK).asleep
 
     guest.synchronise_clock()
-    see_asleep(guest, service, OTHER)
-    assert service.budget_left(OTHER) < 0.1  # half a day brought one stop, which is spent
+    see_asleep(guest, service, DISK)
+    assert service.budget_left(DISK) < 0.1  # half a day brought one stop, which is spent
+
+
+def test_a_crash_of_the_service_keeps_the_budget_and_a_crash_of_the_machine_empties_it(guest, service):
+    service.start(table(DISK, cycles_per_day=5))
+    guest.run(read_command(DISK.path))
+    see_asleep(guest, service, DISK)
+    guest.run("systemctl kill --signal KILL spinwise; sleep 1; systemctl start spinwise")
+    assert service.budget_left(DISK) == pytest.approx(5 - len(guest.record(DISK).times("stop")), abs=0.1)
+    guest.reboot(cleanly=False)
+    guest.run(f"systemctl start spinwise; {read_command(DISK.path)}")
+    time.sleep(15)
+    assert service.budget_left(DISK) < 0.1
+    assert not guest.record(DISK).asleep

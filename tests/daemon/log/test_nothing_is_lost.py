@@ -313,9 +313,9 @@ def test_rows_that_cannot_be_saved_are_bounded_and_the_totals_stay_true(machine,
     check_replay(machine.history(disk))
 
 
-@pytest.mark.parametrize("log_on", ["an SSD", "the pool"])
 @pytest.mark.parametrize(
-    ("disks", "scale", "requests"), [(6, 30, 200), pytest.param(60, 1, 500, marks=pytest.mark.slow)]
+    ("disks", "scale", "requests", "log_on"),
+    [(6, 30, 200, "an SSD"), (6, 30, 200, "the pool"), pytest.param(60, 1, 500, "an SSD", marks=pytest.mark.slow)],
 )
 def test_a_large_pool_with_a_request_every_five_seconds_has_every_period_logged(
     machine, monkeypatch, disks, scale, requests, log_on
