@@ -145,8 +145,10 @@ def test_a_log_on_the_managed_disk_never_wakes_it_and_loses_nothing_in_a_clean_s
     guest.run(f"""echo '{DISK.path} {STATE} ext4 defaults' > /etc/fstab; systemctl daemon-reload
         sysctl vm.dirty_expire_centisecs=100 vm.dirty_writeback_centisecs=100""")
     undo("systemctl stop spinwise; : > /etc/fstab; systemctl daemon-reload")
+    guest.run(read_command(OTHER.path))
+    began_s = time.time()
     service.start(table(DISK, 10), table(OTHER))
-    wait_for(lambda: len(guest.record(OTHER).times("stop")) >= 2, "the trial of its stop, and then its first real stop")
+    wait_for(lambda: len(guest.record(OTHER, began_s).times("stop")) >= 2, "the trial, and then the first real stop")
     guest.side_by_side(read_command(kind.path) for kind in (DISK, OTHER))
     asleep_s = see_asleep(guest, service, DISK)
     writes_s = guest.record(DISK).commands("write")
@@ -190,11 +192,12 @@ def test_time_switched_off_fills_the_budget_once_the_clock_is_synchronised(guest
 
 
 def test_a_crash_of_the_service_keeps_the_budget_and_a_crash_of_the_machine_empties_it(guest, service):
+    began_s = time.time()
     service.start(table(DISK, cycles_per_day=5))
     guest.run(read_command(DISK.path))
     see_asleep(guest, service, DISK)
     guest.run("systemctl kill --signal KILL spinwise; sleep 1; systemctl start spinwise")
-    assert service.budget_left(DISK) == pytest.approx(5 - len(guest.record(DISK).times("stop")), abs=0.1)
+    assert service.budget_left(DISK) == pytest.approx(5 - len(guest.record(DISK, began_s).times("stop")), abs=0.1)
     guest.reboot(cleanly=False)
     guest.run(f"systemctl start spinwise; {read_command(DISK.path)}")
     time.sleep(15)
