@@ -1,4 +1,4 @@
-"""SAS disks that do not wake cleanly from the standby condition, and an array that loses a member at a wake.
+"""SAS disks that do not wake cleanly from the standby condition, and wakes that do harm.
 
 One story is played, through ext4 and md, and judged by the disks' own record and the kernel's log.
 """
@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 from artefacts import TRIXIE
-from emulated.kinds import FAILS_ON_WAKING, NEEDS_A_START, SATA, SHORT_OF_POWER
+from emulated.kinds import FAILS_ON_WAKING, NEEDS_A_START, SATA, SATA_ON_SAS, SHORT_OF_POWER
 from guest import MKFS, boot, read_command, wait_for
 from installed import CONFIG, Service
 
@@ -19,7 +19,8 @@ pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("trials")]
 TIMEOUT_S, STOPS = 6, 5
 SAS_DISKS = (NEEDS_A_START, *SHORT_OF_POWER)
 SURVIVOR, DROPPED = FRAIL_MIRROR = SATA._replace(spin_up_s=2), FAILS_ON_WAKING._replace(spin_up_s=2)
-DISKS = (*SAS_DISKS, *FRAIL_MIRROR)
+POLLED = SATA_ON_SAS  # its 15 s are more than drivetemp waits
+DISKS = (*SAS_DISKS, *FRAIL_MIRROR, POLLED)
 
 
 @pytest.fixture(scope="module")
@@ -96,3 +97,18 @@ def test_a_mirror_that_loses_a_member_at_a_wake_is_not_stopped_again_and_status_
     assert guest.run("cat /sys/block/md1/md/degraded") == "1"
     assert [len(story.record[kind].times("stop")) for kind in FRAIL_MIRROR] == [1, 1]
     assert all("spinwise clear" in story.status[kind]["problem"] for kind in FRAIL_MIRROR)
+
+
+def test_a_disk_whose_wake_makes_drivetemps_command_time_out_is_not_stopped_again(guest, story, undo):
+    service, sensor = Service(guest), f"/sys/block/{guest.name_of(POLLED)}/device/hwmon/*/temp1_input"
+    guest.run(f"{read_command(POLLED.path)}; modprobe drivetemp")
+    undo("modprobe -r drivetemp")
+    wait_for(lambda: guest.record(POLLED).asleep, "a stop")
+    service.wait_for_status(POLLED, "state", "standby")
+    woken_s = time.time()
+    guest.attempt(f"cat {sensor}")
+    service.wait_for_status(POLLED, "problem", "timed out or was reset")
+    guest.run(read_command(POLLED.path))
+    time.sleep(3 * TIMEOUT_S)
+    assert guest.record(POLLED, woken_s).times("stop") == []
+    assert guest.harm()  # the kernel's own account of the timeout
