@@ -152,6 +152,8 @@ class ForeignCommands:
         disk = self._disk
         if action is Action.STOP:
             return questions.is_stopping(disk)
+        if action is Action.IDENTIFY:  # The kernel checks a removable medium whenever the service closes the device.
+            return disk.info.removable and disk.sent is not None
         return action is Action.START and disk.sent is not None and isinstance(disk.sent.exchange, TrialWake)
 
 

@@ -11,7 +11,7 @@ RUNNING_UNITS = Path("/run/systemd/units")
 
 
 class SystemLog:
-    """It goes by what journald and systemd show under /run, since reading their settings could wake the root disk."""
+    """Only files under /run are consulted, since reading journald's settings could wake the root disk."""
 
     def __init__(self) -> None:
         self._machine_id = attribute(MACHINE_ID)

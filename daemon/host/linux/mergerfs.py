@@ -21,7 +21,7 @@ def split_glob(branch: str) -> tuple[str, list[str]]:
 
 
 def matching(folder: str, patterns: list[str], paths: Iterable[str]) -> list[str]:
-    """Those of the paths that lie in the folder, and that a match of the patterns would be or lie beneath.
+    """The paths in the folder whose names match the patterns, or as many of the patterns as the path has names.
 
     `/mnt/hdd/one` counts as a match for `/mnt/hdd/*/media`. Only a look at that disk could show that it has no `media`.
     """

@@ -38,8 +38,10 @@ def test_a_disk_whose_medium_is_checked_at_each_of_our_commands_is_still_stopped
         return response
 
     monkeypatch.setattr(SimulatedPort, "send", open_send_and_close)
+    machine.every(2, lambda: disk.suspended_by_kernel or disk.foreign(TEST_UNIT_READY, "kernel"))
     machine.config["disk"] = {"/dev/sda": {"manage": True}}
     machine.start()
     for _ in range(3):
         machine.use(disk, then=200)
     assert (len(disk.stops_s), wakers(disk)) == (3, ["user", "user"])
+    assert (machine.status(disk)["state"], machine.status(disk)["problem"]) == ("standby", None)
