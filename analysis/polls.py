@@ -6,6 +6,7 @@ from spinwise.analysis.trace import Trace
 from spinwise.learner.energy import Bools, Floats
 
 FEWEST_WAKES = 3
+MOST_WAKES = 1000  # the latest, from which the beat is found
 SHORTEST_BEAT_S = 55.0
 MOST_POLLS_BETWEEN_WAKES = 60  # between the closest of them
 SLACK_S, SLACK_SHARE = 3.0, 0.03  # a wake is seen a little late, and a script drifts
@@ -22,7 +23,7 @@ def every_poll(seen_s: Floats, woke: Bools, sleeps_s: tuple[Floats, Floats], tra
         return seen_s
     if (beat_s := _beat_s(np.diff(wakes_s), float(np.quantile(np.diff(seen_s), 0.9, method="lower")))) is None:
         return seen_s
-    slack_s = _slack_s(beat_s)
+    slack_s = max(SLACK_S, SLACK_SHARE * beat_s)
     polls_s = [wakes_s]
     starts_s, ends_s = np.append(-np.inf, asleep_from_s), np.append(-np.inf, asleep_to_s)
 
@@ -42,19 +43,12 @@ def _beat_s(apart_s: Floats, seen_apart_s: float) -> float | None:
     """The longest period that the distances between wakes are multiples of, and that the polls seen leave room for."""
     closest_s = float(np.quantile(apart_s, 0.02, method="lower"))
     usual_s = float(np.quantile(apart_s, 0.3, method="lower"))  # in case the closest are off the beat
-    guesses_s = [
-        one_s / count
-        for one_s in (closest_s, usual_s, seen_apart_s)
-        for count in range(1, MOST_POLLS_BETWEEN_WAKES + 1)
-    ]
-    fits = {}
-    for guess_s in (guess_s for guess_s in guesses_s if SHORTEST_BEAT_S <= guess_s <= seen_apart_s + SLACK_S):
-        beat_s = float(np.median(apart_s / np.maximum(np.round(apart_s / guess_s), 1)))
-        fits[beat_s] = np.mean(np.abs(apart_s - np.round(apart_s / beat_s) * beat_s) <= _slack_s(beat_s))
+    guesses_s = np.outer([closest_s, usual_s, seen_apart_s], 1 / np.arange(1, MOST_POLLS_BETWEEN_WAKES + 1)).ravel()
+    guesses_s = guesses_s[(guesses_s >= SHORTEST_BEAT_S) & (guesses_s <= seen_apart_s + SLACK_S), None]
+    apart_s = apart_s[-MOST_WAKES:]
+    beats_s = np.median(apart_s / np.maximum(np.round(apart_s / guesses_s), 1), axis=1, keepdims=True)
+    slacks_s = np.maximum(SLACK_S, SLACK_SHARE * beats_s)
+    fits = np.mean(np.abs(apart_s - np.round(apart_s / beats_s) * beats_s) <= slacks_s, axis=1)
     # Any part of the true beat fits as well as it does, and by chance a little better.
-    least = max(ON_THE_BEAT, max(fits.values(), default=0.0) - 0.02)
-    return max((beat_s for beat_s, fit in fits.items() if fit >= least), default=None)
-
-
-def _slack_s(beat_s: float) -> float:
-    return max(SLACK_S, SLACK_SHARE * beat_s)
+    fitting_s = beats_s[fits >= max(ON_THE_BEAT, fits.max(initial=0.0) - 0.02)]
+    return float(fitting_s.max()) if len(fitting_s) else None

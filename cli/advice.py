@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from rich.padding import Padding
 from rich.text import Text
 
 from spinwise.admin.containers import container_names
 from spinwise.admin.doctor import finding as doctors
-from spinwise.admin.doctor.survey import Standing, survey
-from spinwise.admin.listings.offer import offer_for
 from spinwise.admin.lookup import Board
 from spinwise.admin.systemctl import own_program
 from spinwise.admin.units import Units
@@ -19,12 +18,14 @@ from spinwise.analysis.advice.agenda import agenda
 from spinwise.analysis.advice.evidence import Evidence
 from spinwise.analysis.blame.machine import Listings, Machine
 from spinwise.cli.terminal import console, say, show_line
-from spinwise.daemon.config.file import load_config
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.host.interface import DiskInfo
 from spinwise.daemon.host.linux.discovery import list_disks
 from spinwise.learner.errors import BadInput
 from spinwise.learner.text import printable
+
+if TYPE_CHECKING:
+    from spinwise.admin.doctor.survey import Standing
 
 
 def this_machine(dirs: Dirs) -> Machine:
@@ -36,6 +37,10 @@ def with_survey(disks: Sequence[Evidence], dirs: Dirs, only_these: bool) -> list
     """The list for disks from the log. doctor's findings join it if any of those disks is in this machine."""
     if not any(_is_here(disk.device, disk.ranking.identity) for disk in disks if disk.ranking and disk.present):
         return agenda(disks)
+    # These take a while to import, which a trace or another machine's log can do without.
+    from spinwise.admin.doctor.survey import survey
+    from spinwise.daemon.config.file import load_config
+
     try:
         standings, findings, _ = survey(load_config(None), dirs)
     except BadInput:  # doctor and status say what is wrong with the settings, and the log can be judged without them
@@ -47,7 +52,7 @@ def with_survey(disks: Sequence[Evidence], dirs: Dirs, only_these: bool) -> list
 
 
 def with_findings(
-    disks: Sequence[Evidence], standings: Sequence[Standing], findings: Sequence[doctors.Finding]
+    disks: Sequence[Evidence], standings: Sequence["Standing"], findings: Sequence[doctors.Finding]
 ) -> list[Advice]:
     labels: Mapping[str, str] = {each.disk.device: each.disk.label for each in standings if each.settings}
     return agenda(disks, list(map(_as_data, findings)), labels)
@@ -101,6 +106,8 @@ def _disks_here() -> list[DiskInfo]:
 
 
 def _listings(dirs: Dirs, device: str, identity: str) -> Listings | None:
+    from spinwise.admin.listings.offer import offer_for
+
     if not _is_here(device, identity) or (offer := offer_for(device, identity, dirs)) is None:
         return None
     return Listings(offer.kinds, offer.refusal, offer.already, offer.what, offer.costs, offer.lines, bool(offer.files))

@@ -22,7 +22,7 @@ from spinwise.analysis.advice import words
 from spinwise.analysis.advice.advice import Advice
 from spinwise.analysis.advice.evidence import Evidence
 from spinwise.analysis.blame.ranking import Inquiry
-from spinwise.analysis.gains import MOST_PERIODS
+from spinwise.analysis.gains import MOST_PERIODS, USUAL_DAYS
 from spinwise.cli.advice import show_entries, show_indented, show_lines, this_machine, with_findings
 from spinwise.cli.logged import each_history
 from spinwise.cli.options import config_option, dirs_options, json_option
@@ -109,7 +109,7 @@ def _from_the_log(dirs: Dirs, may_wake: bool) -> tuple[list[Evidence], list[str]
         return [], [f"The log was not read, since that could wake {', '.join(resting)}. `spinwise why` reads it."]
     machine = this_machine(dirs)
     try:
-        histories = each_history(dirs, None, MOST_PERIODS)
+        histories = each_history(dirs, None, MOST_PERIODS, USUAL_DAYS)
         return [Evidence.of_log(Inquiry.of(history, machine=machine)) for history in histories], []
     except BadInput as error:
         return [], [f"The log was not read. {error}"]

@@ -1,5 +1,6 @@
 """The log's disks for a command: those that it names, brought up to the present, and one at a time."""
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +13,7 @@ from spinwise.daemon.host.dirs import Dirs
 from spinwise.learner.errors import BadInput
 from spinwise.learner.history import History
 from spinwise.learner.records import Cause
+from spinwise.learner.settings import DAY_S
 
 
 def chosen_disks(log: Log, dirs: Dirs, name: str | None) -> list[LoggedDisk]:
@@ -30,11 +32,11 @@ def chosen_disks(log: Log, dirs: Dirs, name: str | None) -> list[LoggedDisk]:
     raise BadInput(f"{name}: not in the log, which holds {choices}{fault}")
 
 
-def each_history(dirs: Dirs, name: str | None, most: int | None = None) -> Iterator[History]:
+def each_history(dirs: Dirs, name: str | None, most: int | None = None, days: float = math.inf) -> Iterator[History]:
     """For figures: without the events that only checking the log needs."""
     with open_log(dirs) as log:
         for disk in chosen_disks(log, dirs, name):
-            yield _until_now(log.history(disk, most, decisions=False), disk, dirs)
+            yield _until_now(log.history(disk, most, decisions=False, within_s=days * DAY_S), disk, dirs)
 
 
 def one_history(dirs: Dirs, name: str | None) -> History:

@@ -1,5 +1,6 @@
 """spinwise why"""
 
+import math
 from dataclasses import asdict
 
 import click
@@ -86,7 +87,8 @@ def command(dev: str | None, disk: str | None, days: float, watch: bool, as_json
 def _inquire(dirs: Dirs, name: str | None, days: float) -> tuple[list[Evidence], list[Ranking], list[list[Effect]]]:
     machine, applied = this_machine(dirs), in_force()
     disks, rankings, fixes = [], [], []
-    for history in each_history(dirs, name, MOST_PERIODS):
+    # A fix is judged against the days before it, however long ago that was.
+    for history in each_history(dirs, name, MOST_PERIODS, math.inf if applied else days):
         inquiry = Inquiry.of(history, days, machine)
         disks.append(Evidence.of_log(inquiry))
         rankings.append(inquiry.ranking)

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -89,11 +88,16 @@ class Log:
         each = [self._listed(disk, chosen, backwards) for disk in disks]
         return heapq.merge(*each, key=lambda one: one.period.start_s, reverse=backwards)
 
-    def history(self, disk: LoggedDisk, most: int | None = None, decisions: bool = True) -> History:
-        """With its latest `most` periods. Without `decisions`, the events that tell of stops are left out."""
+    def history(
+        self, disk: LoggedDisk, most: int | None = None, decisions: bool = True, within_s: float = math.inf
+    ) -> History:
+        """With its latest `most` periods, and of those only the ones that end within `within_s` of the last.
+
+        Without `decisions`, the events that tell of stops are left out.
+        """
         causes_of, outcomes, endings = cache(rows.causes_of), cache(Outcome), cache(lambda name: name and Ending(name))
         powers = cache(str)
-        after = -1 if most is None else self._seq_before_latest(disk, most)
+        after = -1 if most is None else self._seq_before_latest(disk, most, within_s)
         found = self._rows("all_periods", ", ".join(COLUMNS.names or ()), disk, after=after)
         periods = Periods.of(
             (*row[:-4], powers(row[-4]), outcomes(row[-3]), endings(row[-2]), causes_of(row[-1])) for row in found
@@ -142,9 +146,13 @@ class Log:
             yield from page
             seq, size = page[-1][0], PAGE_ROWS
 
-    def _seq_before_latest(self, disk: LoggedDisk, count: int) -> int:
-        seq: int = next(islice(self._rows("all_periods", "seq", disk, backwards=True), count, None), (-1,))[0]
-        return seq
+    def _seq_before_latest(self, disk: LoggedDisk, count: int, within_s: float) -> int:
+        from_s = None
+        for number, (seq, end_s) in enumerate(self._rows("all_periods", "seq, end_s", disk, backwards=True)):
+            from_s = end_s - within_s if from_s is None else from_s
+            if number >= count or end_s < from_s:
+                return int(seq)
+        return -1
 
     def _unmarked(self, disk: LoggedDisk, periods: Periods) -> int:
         """How many of the periods are from format 1."""

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from made_up_logs import history, period, read_back, write_log
 
 from spinwise.admin.doctor import finding as doctors
+from spinwise.admin.doctor import survey
 from spinwise.admin.doctor.survey import Standing
 from spinwise.analysis.advice.advice import Finding
 from spinwise.analysis.advice.agenda import agenda
@@ -78,7 +79,7 @@ def test_the_three_commands_print_the_same_advice_in_the_same_order(tmp_path, mo
     ]
     surveyed = [Standing(disk, "", TEN_MINUTES) for disk in disks], found, []
     monkeypatch.setattr(wiring, "_disks_here", lambda: disks)
-    for module in (wiring, doctor):
+    for module in (survey, doctor):
         monkeypatch.setattr(module, "survey", lambda *arguments: surveyed)
     polls = every(1800, "smartd", "smartmontools.service", "command")
     dirs = write_log(tmp_path, log_of(every(900, "rsync", "cron.service", "write")), log_of(polls, devices[1]))
