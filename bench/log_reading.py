@@ -21,7 +21,7 @@ FIRST_WALL_S = 1_672_531_200  # 2023
 CAUSES = [rows.causes_text([Cause(name, f"{name}.service", "read", True)]) for name in ("smbd", "rsync", "indexer")]
 
 
-def write_log(folder, disks, periods, version):
+def write_log(folder, disks, periods, version, settings=SETTINGS):
     """Over two years for each disk, with some twenty stops a day."""
     dirs = Dirs(folder, folder)
     folder.mkdir()
@@ -30,15 +30,19 @@ def write_log(folder, disks, periods, version):
         for disk in range(disks):
             gap_s = 1 + np.random.default_rng(disk).lognormal(3.2, 2, periods).clip(max=40_000)
             end_s = np.cumsum(gap_s + 1)
-            names = (disk, f"synthetic-{disk}", f"/dev/sd{chr(ord('k') + disk)}", "Synthetic", "[]", 1e9, "{}", "{}")
+            names = (disk, f"synthetic-{disk}", _device(disk), "Synthetic", "[]", 1e9, "{}", "{}")
             db.execute(f"INSERT INTO disks ({', '.join(format.COLUMNS['disks'][:8])}) VALUES (?{', ?' * 7})", names)
             stops = [(3 * n + 3, Quiet(end_s[n] - gap_s[n] + TIMEOUT_S)) for n in np.flatnonzero(gap_s > TIMEOUT_S)]
-            told = (rows.event_row(disk, int(seq), event)[1:] for seq, event in [(1, Configure(0.0, SETTINGS)), *stops])
+            told = (rows.event_row(disk, int(seq), event)[1:] for seq, event in [(1, Configure(0.0, settings)), *stops])
             db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", told)
             columns = len(db.execute("PRAGMA table_info(periods)").fetchall())
             each = (_period(disk, n, *pair)[:columns] for n, pair in enumerate(np.c_[end_s - gap_s, end_s].tolist()))
             db.executemany(f"INSERT INTO periods VALUES ({', '.join('?' * columns)})", each)
     return "--state-dir", folder, "--runtime-dir", folder
+
+
+def _device(disk):
+    return f"/dev/sd{chr(ord('k') + disk // 26)}{chr(ord('a') + disk % 26)}"
 
 
 def _period(disk, n, start_s, end_s):

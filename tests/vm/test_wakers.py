@@ -23,6 +23,7 @@ FILES = {
     "/etc/default/smartmontools": "smartd_opts=--interval=10\n",
     "/etc/systemd/system/smartmontools.service.d/guest.conf": "[Unit]\nConditionVirtualization=\n",
 }
+FORGET = f"umount /mnt/near; mount -o noatime {NEAR.path} /mnt/near; sync"  # what it has cached
 RUN = "docker run --network none --stop-signal KILL"
 WRITE = "echo a line | dd of=/data/log conv=fsync,notrunc status=none"
 
@@ -105,13 +106,14 @@ def test_samba_and_nfs_clients_get_their_own_files_and_a_listing_is_told_from_a_
     """Case 75."""
     mount(NEAR, "/mnt/near")
     guest.run("""for name in first second; do mkdir /mnt/near/$name; head -c 256k /dev/urandom > /mnt/near/$name/1.mkv
-        done; mkdir /mnt/near/many; touch /mnt/near/many/{1..200}; sync; mkdir -p /mnt/pool /mnt/nfs
-        systemd-run --collect --unit pool mergerfs -f -o fsname=pool,allow_other,noforget /mnt/near /mnt/pool""")
+        done; mkdir /mnt/near/many; touch /mnt/near/many/{1..200}; mkdir -p /mnt/pool /mnt/nfs""")
+    guest.run(FORGET)
+    guest.run("systemd-run --collect --unit pool mergerfs -f -o fsname=pool,allow_other,noforget /mnt/near /mnt/pool")
     undo("umount -l /mnt/nfs; systemctl stop smbd nfs-server pool; umount -l /mnt/pool || true")
     guest.wait_until("test -e /mnt/pool/first")
     guest.run("systemctl start smbd nfs-server; mount -t nfs -o vers=4 127.0.0.1:/mnt/pool /mnt/nfs")
     service.start(table(NEAR, **FREELY))
-    guest.run(f"sync; echo 2 > /proc/sys/vm/drop_caches; blockdev --flushbufs {NEAR.path}; {read_command(NEAR.path)}")
+    guest.run(read_command(NEAR.path))
 
     since_s = see_asleep(guest, service, NEAR)
     guest.run("smbclient -N //127.0.0.1/near -c 'ls many/*'")
@@ -138,7 +140,8 @@ def test_each_wake_and_each_long_burst_goes_to_the_right_container(guest, servic
     """Cases 71 and 75, and containers that have been removed."""
     mount(NEAR, "/mnt/near")
     mount(THIRD, "/mnt/third")
-    guest.run("head -c 64k /dev/urandom > /mnt/near/film; mkdir /mnt/near/folder; mkfifo /run/go; sync")
+    guest.run("head -c 64k /dev/urandom > /mnt/near/film; mkdir /mnt/near/folder; mkfifo /run/go")
+    guest.run(FORGET)
     undo("docker rm -f cam copier; rm /run/go")
     # dd does not end between its requests, so that a slow machine leaves no idle period between them.
     record = "while :; do echo a line; sleep 0.1; done | dd of=/data/log bs=512 conv=sync oflag=direct"
@@ -165,7 +168,6 @@ def test_each_wake_and_each_long_burst_goes_to_the_right_container(guest, servic
     copy = "read go < /go; for turn in $(busybox seq 750); do echo; sleep 0.1; done"
     copy += " | dd of=/data/film bs=512 conv=sync,notrunc oflag=direct"
     guest.run(f"{RUN} -d --name copier -v /mnt/near:/data -v /run/go:/go box sh -c '{copy}'")
-    guest.run(f"sync; echo 2 > /proc/sys/vm/drop_caches; blockdev --flushbufs {NEAR.path}")
     since_s = see_asleep(guest, service, NEAR)
     guest.run(f"{FROM_A_LOGIN} sh -c '(sleep 2; echo > /run/go) & exec ls /mnt/near/folder'; docker wait copier")
     see_asleep(guest, service, NEAR)

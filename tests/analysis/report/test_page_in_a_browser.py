@@ -73,6 +73,24 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
 }));
 """
 
+# Columns break by the same rules as printed pages. A heading is alone if the first card after it is in a later column.
+ALONE = """
+onload = () => {
+  const page = document.querySelector("iframe").contentDocument, all = selector => [...page.querySelectorAll(selector)];
+  const left = element => element.getClientRects()[0].left, alone = [];
+  all("details").forEach(folded => folded.open = true);
+  const parts = all("h2, section > h3, .more > summary, .card, .tiles > div, figure");
+  for (let height = 800; height < 1100; height += 20) {
+    page.querySelector("main").style = `height: ${height}px; columns: 1; column-fill: auto; column-gap: 700px`;
+    parts.forEach((part, index) => {
+      const next = parts.slice(index).find(other => other.matches(".card, div, figure"));
+      if (left(next) > left(part) + 700) alone.push(part.textContent);
+    });
+  }
+  document.body.textContent = JSON.stringify({alone, last_px: left(parts.at(-1))});
+};
+"""
+
 
 @pytest.fixture(scope="module")
 def chromium():
@@ -81,10 +99,10 @@ def chromium():
     return path
 
 
-def measure(chromium, page):
+def measure(chromium, page, script=MEASURE, widths=WIDTHS):
     source, holder = html.escape(page.read_text()), page.with_name("holder.html")
-    frames = "".join(f'<iframe style="width:{width}px;border:0" srcdoc="{source}"></iframe>' for width in WIDTHS)
-    holder.write_text(f'<meta charset="utf-8"><script>{MEASURE}</script>{frames}')
+    frames = "".join(f'<iframe style="width:{width}px;border:0" srcdoc="{source}"></iframe>' for width in widths)
+    holder.write_text(f'<meta charset="utf-8"><script>{script}</script>{frames}')
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     flags += " disable-sync hide-scrollbars dump-dom" + " no-sandbox" * (os.geteuid() == 0)
     command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={page.parent / 'profile'}"]
@@ -108,3 +126,10 @@ def test_it_fits_and_can_be_read(printed, chromium, tmp_path, log):
         assert set(seen["wanted_ids"]) <= set(seen["ids"])
         assert seen["foreign"] == 0
         assert all(one.device.removeprefix("/dev/").replace("\x1b", "\\x1b") in seen["heading"] for one in histories)
+
+
+def test_no_heading_is_left_alone_at_the_foot_of_a_page(printed, chromium, tmp_path):
+    printed("--html", tmp_path / "report.html", *write_log(tmp_path, *LOGS["odd disks"][0]))
+    seen = measure(chromium, tmp_path / "report.html", ALONE, [680])
+    assert seen["last_px"] > 5000
+    assert seen["alone"] == []
