@@ -10,7 +10,7 @@ from spinwise.learner.settings import PROFILES
 
 DISKS, PERIODS = 60, 30_000
 # The yardstick is one disk's whole log under the learner, which is what either command must not do for each disk.
-MOST_REPLAYS = {"why": 8, "report": 16}
+MOST_REPLAYS = {"why": 6, "report": 10}
 
 
 def main():

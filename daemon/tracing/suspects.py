@@ -114,7 +114,8 @@ class Suspects:
         if period.ended_by is Ending.REQUEST:
             requests = self.requesters(until_s)
         elif period.ended_by is Ending.COMMAND:
-            requests = [replace(cause, first=False) for cause in self.requesters(until_s)]
+            others = (cause for cause in self.requesters(until_s) if cause.unit != OURSELVES.unit)
+            requests = [replace(cause, first=False) for cause in others]
             last_senders = list(_since(self._senders, max(known_asleep_s, period.start_s)))
         commands = []
         if period.stopped or last_senders:
