@@ -117,7 +117,9 @@ class Quirks(NamedTuple):
 
     def after_reading(self, reading: Reading, at_s: float) -> "Quirks":
         told = {key: value for key, value in reading.items() if value is not None and key not in _NOT_KEPT}
-        if told.keys() & {"starts", "head_loads"}:
+        if self._has_run_elsewhere(told.get("power_cycles")):
+            told["stops_unread"] = 0
+        elif told.keys() & {"starts", "head_loads"}:
             told |= self._own_cycles(told.get("starts"), told.get("head_loads"), at_s)
         if any(getattr(self, key) not in (None, told[key]) for key in told.keys() & _OWN_TIMERS):
             told |= dict.fromkeys(_OWN_CYCLES, 0.0)
@@ -129,6 +131,10 @@ class Quirks(NamedTuple):
         """The record without its faults. What the disk is, how far it has run and how to talk to it all stay."""
         # The owner may have changed a timer that the disk does not state, so its own cycles are counted anew.
         return self._replace(**{key: self._field_defaults[key] for key in (*_FAULTS, *_OWN_CYCLES)})
+
+    def _has_run_elsewhere(self, power_cycles: int | None) -> bool:
+        """True if the disk has been switched on and off unread. Those cycles say nothing of its habits here."""
+        return power_cycles is not None and self.power_cycles is not None and power_cycles > self.power_cycles + 1
 
     def _own_cycles(self, starts: int | None, head_loads: int | None, at_s: float) -> dict[str, Any]:
         """Counts the cycles that were not the service's stops."""

@@ -157,3 +157,10 @@ def test_real_disks_get_stops_that_they_can_afford(shared, days):
         small[per_day > 0] += first.inches == 2.5
     print(f"{small[True]} of {small.total()} 2.5-inch disks get stops")
     assert small[True] >= 0.95 * small.total() > 500
+
+
+@pytest.mark.parametrize(("power_cycles", "own_starts"), [(41, 350), (42, 0)])
+def test_starts_made_on_another_machine_wear_a_disk_but_are_not_taken_for_its_habit(power_cycles, own_starts):
+    here = Quirks("usb").after_reading({"starts": 300, "power_cycles": 40}, 0.0)
+    back = here.after_reading({"starts": 650, "power_cycles": power_cycles}, 86_400.0)
+    assert (back.starts, back.own_starts) == (650, own_starts)
