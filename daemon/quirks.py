@@ -59,7 +59,7 @@ class Quirks(NamedTuple):
     rated_head_loads: int | None = None
     read_at_s: float | None = None
     temperature_c: int | None = None
-    passed: bool | None = None
+    passed: bool | None = None  # The disk has passed its own SMART health check.
     starts: int | None = None
     head_loads: int | None = None
     hours: int | None = None

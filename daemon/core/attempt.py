@@ -118,9 +118,9 @@ class Attempt:
     # The stop itself.
 
     def on_result(self, member: Member, result: Result | None, now: Now) -> None:
-        """A disk has answered its stop. `result` is None if a request came before the stop could be sent."""
+        """A disk has answered its stop. `result` is None if a request or a command came before it could be sent."""
         disk, delivery = member.disk, self.deliveries[member.disk]
-        route = delivery.routes.pop(0)
+        route = delivery.routes[0]
         receipt = _receipt_of(result, route, disk)
         if receipt in (Receipt.TAKEN, Receipt.UNCLEAR):
             delivery.may_have_stopped = True
@@ -128,6 +128,7 @@ class Attempt:
             disk.learn(now, on_trial=None)
         if result is None:
             return
+        del delivery.routes[0]
         if receipt is Receipt.TAKEN:
             disk.set_stop_failure(None)
             disk.observe(Evidence.STOP_TAKEN, now, route=route)

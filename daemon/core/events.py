@@ -64,7 +64,7 @@ class Answered(NamedTuple):
     """The end of a `Send`."""
 
     device: str
-    result: Any  # None if a request came before a stop or a slowing could be sent
+    result: Any  # None if a request or another program's command came before a stop or a slowing could be sent
     sample: Sample
     commands: Commands | None  # the commands that the exchange took, or None if a program or the kernel sent them
 

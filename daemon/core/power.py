@@ -42,9 +42,9 @@ sleeps, the credit reaches as far as its last answer of "standby". The wake then
 1. The first request ends (`record_wake`). If it waited for a spin-up, the disk slept until that request, and all of
    the time is credited. A fast request shows nothing by itself, since the drive's cache may have served it. Three fast
    ones in a row show a disk that only pretends to stop, and the credit that rested on its word is withdrawn.
-2. The disk's count of starts, its odometer, is read (`record_reading`). One more start confirms a slow wake. Several
-   show that the disk woke in between, so the credit goes back to its last "standby". None, after a fast request, shows
-   that the disk ignored the stop.
+2. The disk's count of starts, its odometer, is read (`record_reading`). One more start confirms a slow wake. Several,
+   or any after a fast request, show that the disk had woken earlier, so the credit goes back to its last "standby".
+   None, after a fast request, shows that the disk ignored the stop.
 
 Whether the wake did harm, such as a failed request or a reset, is a separate matter, which `wake_check.py` judges.
 

@@ -139,7 +139,10 @@ class Purpose(Enum):
 
 
 def may_send(disk: Disk, purpose: Purpose, now_s: float) -> bool:
-    """True if the command will not wake the disk. This is where "spinwise wakes no disk" is kept for commands."""
+    """True if the command will not wake the disk. This is where "spinwise wakes no disk" is kept for commands.
+
+    Only a user's order to sleep may wake a disk whose state is in doubt, since a self-test has to be ruled out.
+    """
     if disk.around.dry_run or disk.sample.suspended:
         return False
     match purpose:
@@ -148,7 +151,7 @@ def may_send(disk: Disk, purpose: Purpose, now_s: float) -> bool:
         case Purpose.READING:
             return is_known_to_spin(disk, now_s, LATELY_S)
         case Purpose.ORDERED_READING:
-            return True
+            return not is_asleep(disk)
         case Purpose.FLUSH:
             return is_slow(disk) or is_known_to_spin(disk, now_s, LATELY_S)
 

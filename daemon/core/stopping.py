@@ -219,7 +219,7 @@ class Stopping:
         stopped = any(period.stopped or period.outcome is Outcome.DRY_RUN for period in periods.values())
         stopped |= any(disk.changing for disk in attempt.deliveries)  # An unanswered stop counts until more is known.
         spent = {disk for disk, delivery in attempt.deliveries.items() if delivery.may_have_stopped or disk.changing}
-        # The command went out later than its token was taken, and a full bucket must not gain by the delay.
+        # A full bucket has refilled between the decision and the command. That refill is discarded.
         is_used = spent or (stopped and not attempt.is_retry)
         if is_used and budget.per_day and budget.level_at(now_s) > budget.per_day - 1:
             group.tell(Cap(now_s, budget.per_day - 1))

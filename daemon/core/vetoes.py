@@ -211,9 +211,11 @@ def self_test(proposal: Proposal) -> Veto | None:
 
 # `status` shows these reasons at all times, and the others only while they hold a stop back.
 LASTING: tuple[Reason, ...] = (banned, requests_are_not_counted, worn, no_clean_stop)
-_UNSAFE: tuple[Reason, ...] = (in_use, array_at_work, not_spinning, suspended_by_the_kernel)
-_UNREAD: tuple[Reason, ...] = (not_identified, self_test)
+# These pass by themselves, and hold for a stop and for slowing alike.
+_PASSING: tuple[Reason, ...] = (in_use, array_at_work, not_spinning, suspended_by_the_kernel)
+# These rest on the reading before a stop, so they come last.
+_FROM_THE_READING: tuple[Reason, ...] = (not_identified, self_test)
 
-AGAINST_A_STOP = (*LASTING, *_UNSAFE, backing_off, journal_would_wake, trial_of_a_degraded_array, *_UNREAD)
+AGAINST_A_STOP = (*LASTING, *_PASSING, backing_off, journal_would_wake, trial_of_a_degraded_array, *_FROM_THE_READING)
 # The disk's plan has already weighed the wear of slowing.
-AGAINST_SLOWING = (banned, requests_are_not_counted, *_UNSAFE, cannot_be_slowed, *_UNREAD)
+AGAINST_SLOWING = (banned, requests_are_not_counted, *_PASSING, cannot_be_slowed, *_FROM_THE_READING)

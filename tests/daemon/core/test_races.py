@@ -7,6 +7,7 @@ import pytest
 from disks import MUTE, SAS, UAS, listen, periods, wakers
 from machine import check_replay
 
+from spinwise.daemon import sending
 from spinwise.daemon.host.simulated import firmware
 from spinwise.daemon.host.simulated.world import SimulatedPort
 from spinwise.daemon.log import spool
@@ -362,3 +363,32 @@ def test_a_request_that_comes_while_the_counters_are_read_is_not_taken_for_a_sel
     monkeypatch.setattr(SimulatedPort, "commands", after_a_request)
     machine.wait(300)
     assert (SimulatedPort.commands, len(disk.stops_s)) == (commands, 1)
+
+
+def test_an_order_to_sleep_wakes_no_disk_that_its_own_timer_has_just_stopped(either):
+    disk = either.disk(standby_s=100)
+    either.config["policy"] = "fixed:3000"
+    either.start()
+    either.use(disk, then=110)
+    _, answers = either.order("sleep", disk)
+    either.wait(20)
+    assert (answers, disk.wakes, disk.spinning) == ([(True, "")], [], False)
+
+
+@pytest.mark.parametrize("bus", ["ata", "sas"])
+@pytest.mark.usefixtures("tried")
+def test_a_command_overtakes_one_members_stop_while_another_member_rejects_its_own(machine, monkeypatch, bus):
+    sata = machine.disk("sda", bus=bus, arrays=frozenset(["md0"]))
+    sas = machine.disk("sdb", arrays=frozenset(["md0"]), **SAS)
+    is_overtaken = sending.is_overtaken
+
+    def after_a_command(exchange, port, checked):
+        if isinstance(exchange, Change):
+            monkeypatch.setattr(sending, "is_overtaken", is_overtaken)
+            sata.command(by="smartd")
+        return is_overtaken(exchange, port, checked)
+
+    monkeypatch.setattr(sending, "is_overtaken", after_a_command)
+    machine.start()
+    machine.use(sata, then=400)
+    assert (sata.spinning, sas.spinning, machine.status(sata)["route"]) == (False, False, "ata")
