@@ -41,16 +41,22 @@ class Shifts:
 
 def distances(accesses: Accesses, experts: Blocks, edges: Ints) -> Iterator[Floats]:
     """At each window's start, entry [i, j] counts the blocks that expert j holds and expert i does not."""
-    held = np.zeros((len(experts), accesses.distinct), np.int8)
-    common = np.zeros((len(experts), len(experts)))
+    bits = (1 << np.arange(len(experts)))[:, None]
+    members = (np.arange(1 << len(experts)) & bits > 0).astype(np.float64)  # of each set of experts
+    holders = np.zeros(accesses.distinct, np.int64)  # for each block, a bit for each expert that holds it
+    blocks_of_set = np.zeros(1 << len(experts), np.int64)
+    seen_at = np.zeros(accesses.distinct, np.int64)
     for begin, end in pairwise(edges):
+        common = (members * blocks_of_set) @ members.T
         yield common.diagonal() - common
         blocks, evictions = accesses.blocks[begin:end], experts[:, begin:end]
-        touched = np.union1d(blocks, evictions[evictions >= 0])
-        before = held[:, touched].astype(np.float64)
-        after = before.copy()
-        for row, victims in zip(after, evictions, strict=True):
-            row += np.bincount(touched.searchsorted(blocks[victims != HIT]), minlength=len(touched))
-            row -= np.bincount(touched.searchsorted(victims[victims >= 0]), minlength=len(touched))
-        held[:, touched] = after
-        common += after @ after.T - before @ before.T
+        evicts = evictions >= 0
+        changed = np.concatenate([blocks, evictions[evicts]])
+        changes = np.concatenate([((evictions != HIT) * bits).sum(axis=0), -(evicts * bits)[evicts]])
+        # Each block once, without sorting them.
+        places = np.arange(len(changed))
+        seen_at[changed] = places
+        touched = changed[seen_at[changed] == places]
+        blocks_of_set -= np.bincount(holders[touched], minlength=len(blocks_of_set))
+        np.add.at(holders, changed, changes)
+        blocks_of_set += np.bincount(holders[touched], minlength=len(blocks_of_set))
