@@ -136,40 +136,47 @@ def test_samba_and_nfs_clients_get_their_own_files_and_a_listing_is_told_from_a_
     assert "read" in {kind for culprit in culprits(guest, NEAR).values() for kind in culprit["kinds"]}
 
 
-def test_each_wake_and_each_long_burst_goes_to_the_right_container(guest, service, docker, mount, undo):
-    """Cases 71 and 75, and containers that have been removed."""
+def test_a_wake_goes_to_a_container_that_has_been_removed_or_to_the_command_before_a_reader(
+    guest, service, docker, mount
+):
+    """Case 75."""
     mount(NEAR, "/mnt/near")
-    mount(THIRD, "/mnt/third")
-    guest.run("head -c 64k /dev/urandom > /mnt/near/film; mkdir /mnt/near/folder; mkfifo /run/go")
-    guest.run(FORGET)
-    undo("docker rm -f cam copier; rm /run/go")
-    # dd does not end between its requests, so that a slow machine leaves no idle period between them.
-    record = "while :; do echo a line; sleep 0.1; done | dd of=/data/log bs=512 conv=sync oflag=direct"
-    guest.run(f"{RUN} -d --name cam -v /mnt/third:/data box sh -c '{record}'")
-    service.start(table(NEAR, **FREELY), table(THIRD, 30))
-    began_s = time.time()
+    guest.run(f"head -c 64k /dev/urandom > /mnt/near/film; {FORGET}")
+    service.start(table(NEAR, **FREELY))
     guest.run(read_command(NEAR.path))
-
     since_s = see_asleep(guest, service, NEAR)
     for name in ("monday", "tuesday"):
         read = "dd if=/data/film of=/dev/null bs=4k iflag=direct; sleep 2"
         guest.run(f"{RUN} --rm --name {name} -v /mnt/near:/data box sh -c '{read}'")
         see_asleep(guest, service, NEAR)
-    # The reader waits until the disk has been sent the command.
-    sent = f"/sys/block/{guest.name_of(NEAR)}/device/device_busy"
-    guest.run(f"""{FROM_A_LOGIN} smartctl -q silent -A {NEAR.path} &
-        until [ $(< {sent}) != 0 ] && sleep 0.5 && [ $(< {sent}) != 0 ]; do :; done; {read_command(NEAR.path)}; wait""")
+    guest.run(f"systemd-run --collect --unit dashboard smartctl -q silent -A {NEAR.path}")
+    wait_for(lambda: not guest.record(NEAR).asleep, "the spin-up to begin")
+    guest.run(read_command(NEAR.path))
     see_asleep(guest, service, NEAR)
-    found = culprits(guest, NEAR)
-    wakes = {name: culprit["wakes"] for name, culprit in found.items() if culprit["wakes"]}
-    assert wakes == {"dd (container monday)": 1, "dd (container tuesday)": 1, "smartctl": 1}
-    assert len(guest.record(NEAR, since_s).times("start")) == 3
+    assert [start.by for start in guest.record(NEAR, since_s).events("start")] == ["read", "read", "smart"]
+    wakes = {name: culprit["wakes"] for name, culprit in culprits(guest, NEAR).items() if culprit["wakes"]}
+    assert wakes == {"dd (container monday)": 1, "dd (container tuesday)": 1, "smartctl (dashboard.service)": 1}
 
-    copy = "read go < /go; for turn in $(busybox seq 750); do echo; sleep 0.1; done"
-    copy += " | dd of=/data/film bs=512 conv=sync,notrunc oflag=direct"
-    guest.run(f"{RUN} -d --name copier -v /mnt/near:/data -v /run/go:/go box sh -c '{copy}'")
+
+def test_a_long_burst_goes_to_the_container_that_kept_the_disk_busy(guest, service, docker, mount, undo):
+    """`ls` begins one of the bursts, and the other began before the service did: case 71."""
+    mount(NEAR, "/mnt/near")
+    mount(THIRD, "/mnt/third")
+    guest.run(f"mkdir /mnt/near/folder; head -c 1M /dev/zero > /mnt/near/film; mkfifo /run/{{cam,copier}}; {FORGET}")
+    undo("docker rm -f cam copier; systemctl stop feed || true; rm /run/{cam,copier}")
+    for name, folder in (("cam", "third"), ("copier", "near")):
+        write = "dd if=/feed of=/data/film bs=4k conv=sync,notrunc oflag=direct"
+        guest.run(f"{RUN} -d --name {name} -v /mnt/{folder}:/data -v /run/{name}:/feed box {write}")
+    # It starts no program, so that a slow machine leaves no idle period between the writes.
+    feed = "exec 3<> <(:); while ((SECONDS < {})); do echo; read -t 0.2 -u 3 || true; done > /run/{}"
+    guest.write("/run/feed", feed.format(3600, "cam"))
+    guest.run("systemd-run --collect --unit feed bash /run/feed")
+    service.start(table(NEAR, **FREELY), table(THIRD, 30))
+    began_s = time.time()
+    guest.run(read_command(NEAR.path))
+
     since_s = see_asleep(guest, service, NEAR)
-    guest.run(f"{FROM_A_LOGIN} sh -c '(sleep 2; echo > /run/go) & exec ls /mnt/near/folder'; docker wait copier")
+    guest.run(f"({FROM_A_LOGIN} ls /mnt/near/folder; SECONDS=0; {feed.format(75, 'copier')})")
     see_asleep(guest, service, NEAR)
     writes_s, found = guest.record(NEAR, since_s).commands("write"), culprits(guest, NEAR)
     copied_wh = (writes_s[-1] - writes_s[0]) * 5.51 / 3600
@@ -178,10 +185,9 @@ def test_each_wake_and_each_long_burst_goes_to_the_right_container(guest, servic
     assert found["dd (container copier)"]["saved_wh"][-1] > copied_wh / 2 > 2 * found["ls"]["saved_wh"][-1]
 
     assert guest.record(THIRD, began_s).times("stop") == []
-    for _ in ("while the service runs", "and after it has stopped"):
-        for command in (f"why {THIRD.path}", f"report --disk {THIRD.path}"):
-            assert "dd (container cam)" in guest.run(f"spinwise {command}")
-        guest.run("systemctl stop spinwise")
+    assert "dd (container cam)" in guest.run(f"spinwise why {THIRD.path}")
+    guest.run("systemctl stop spinwise; docker rm -f cam")
+    assert "dd (container cam)" in guest.run(f"spinwise report --disk {THIRD.path}")
 
 
 def test_why_report_and_doctor_give_the_same_advice_and_only_for_what_recurs(guest, service, docker, mount, undo):
