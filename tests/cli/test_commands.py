@@ -135,5 +135,5 @@ def test_with_no_service_and_no_log_each_command_says_so(spinwise, tmp_path):
 def test_the_demo_says_that_it_is_synthetic_and_ends_in_the_table(spinwise, tmp_path):
     shown = spinwise("demo", "--state-dir", tmp_path).stdout
     assert all(words in shown for words in ("synthetic", "auto", "ten minutes", "best fixed", "clairvoyant"))
-    assert re.search("on 3 disks.*/srv/media.*photo-sync.*would save most.*when-awake", shown, re.DOTALL)
+    assert re.search("on 3 disks.*/srv/media.*photo-sync.*would save about.*when-awake", shown, re.DOTALL)
     assert "a log already" in spinwise("demo", "--state-dir", tmp_path, status=2).stderr
