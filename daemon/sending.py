@@ -113,11 +113,18 @@ def may_go_on(exchange: Exchange, port: Port, checked: Sample, ours: Commands | 
     if port.read_sysfs().suspended and not isinstance(exchange, TrialWake):  # Any command would resume the disk.
         return False
     if isinstance(exchange, Read) and ours is not None:
-        # Another program's command may have been a stop, which the rest of the reading would undo. The commands are
-        # read before `stat`, so that no request is taken for such a command.
-        sent = port.commands().since(checked.commands).sent - ours.sent
-        return sent <= request_commands(checked.counters, Stat.parse(port.read_sysfs().stat))
+        # Another program's command may have been a stop, which the rest of the reading would undo.
+        return not _has_had_other_commands(port, checked, ours)
     return True
+
+
+def _has_had_other_commands(port: Port, before: Sample, ours: Commands) -> bool:
+    """True if a command that is neither ours nor a request's has been sent or has ended since the sample."""
+    commands = port.commands().since(before.commands)  # These are read first, so `stat` shows each request among them.
+    for_requests = request_commands(before.counters, Stat.parse(port.read_sysfs().stat))
+    if commands.sent > ours.sent + for_requests:
+        return True
+    return commands.done > ours.done + for_requests + before.counters.in_flight
 
 
 def _no_response(message: Message) -> ProgramResult | Response:

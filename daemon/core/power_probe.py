@@ -48,18 +48,23 @@ class PowerProbe:
         self.tasks: tuple[Task, ...] = ()
         self._begin_s = 0.0  # The tasks wait until this time.
         self._read_again_s: float | None = None  # A reading is due then, for a self-test or a changed setting.
+        self._script_ends_s = 0.0  # No reading begins before this time, since a script may be about to stop the disk.
         self._if_unseen = Evidence.SAYS_NOTHING  # what to assume of an unseen disk that cannot be asked
         self._asked_s: float | None = None
         self._read_s: float | None = None
         self._settings_read_s: float | None = None
 
     def due_s(self, now_s: float) -> float:
-        due_s = self._begin_s if self.tasks else self._read_again_s or math.inf
+        due_s = self._next_task_s if self.tasks else self._read_again_s or math.inf
         # Only a request can show that such a disk spins, and it has to be seen in time for a reading to follow.
         disk = self._disk
         if self._self_test.needs_reading and questions.is_ready(disk) and questions.needs_prompt_looks(disk):
             return min(due_s, now_s + SEE_USE_S)
         return due_s
+
+    @property
+    def _next_task_s(self) -> float:
+        return self._begin_s if self.tasks[0] is Task.ASK else max(self._begin_s, self._script_ends_s)
 
     def routine_query_s(self, quiet_s: float) -> float:
         """When the disk is next asked unprompted. It can stop or wake by itself, with no counter moving."""
@@ -100,7 +105,8 @@ class PowerProbe:
 
     def on_setting_changed(self, now_s: float) -> None:
         """Another program has set a timer, the APM level or a mode page."""
-        self._settings_read_s, self._read_again_s = None, now_s + SCRIPT_S
+        self._settings_read_s = None
+        self._read_again_s = self._script_ends_s = now_s + SCRIPT_S
 
     def check_for_self_test(self) -> None:
         """A disk that cannot be asked is read now, while it is known to spin. Any other is read before its stop."""
@@ -111,7 +117,7 @@ class PowerProbe:
         """Begins the next task, once no command is under way."""
         if self._read_again_s is not None and now.s >= self._read_again_s and not self.tasks:
             self.tasks, self._read_again_s = (Task.READ,), None
-        while self.tasks and now.s >= self._begin_s and not self._disk.sent and not self._foreign.run:
+        while self.tasks and now.s >= self._next_task_s and not self._disk.sent and not self._foreign.run:
             task, self.tasks = self.tasks[0], self.tasks[1:]
             if task is Task.ASK:
                 self._ask(now)

@@ -28,6 +28,7 @@ from spinwise.daemon.host.counters import Commands, SysfsReading
 from spinwise.daemon.host.interface import DiskInfo
 from spinwise.daemon.host.sampler import Sampler
 from spinwise.daemon.log.rows import DiskRows
+from spinwise.daemon.protocols.exchanges import Read
 from spinwise.daemon.protocols.messages import Command, ProgramResult, Response
 from spinwise.daemon.tracing.tracer import OURSELVES, Sighting, Who
 from spinwise.learner.settings import PROFILES
@@ -71,6 +72,7 @@ class Life:
         self.rest_after_s = chance.choice((10.0, 280.0))  # The loop looks seldom once the disk has been this quiet.
         self.port = Port(self.disk)
         self.sightings, self.ended_jobs, self.checks = [], deque(), 0
+        self.script_is_about_to_stop = False
         self.sending = 0  # How many jobs have not yet sent their last command.
         self.suspended_s, self.resumed, self.active_s = 0.0, False, self.clock.now_s
         self._set_the_scene()
@@ -116,12 +118,28 @@ class Life:
                 disk.read("user", takes_s=chance.choice((0.01, 0.01, 0.01, 8.0)))
         elif roll < 0.65:
             disk.command(pass_through(model.STANDBY_NOW), "hdparm")
+        elif roll < 0.72:
+            self._run_script()
         elif roll < 0.95:
             disk.command(pass_through(chance.choice(commands)), "smartctl")
         elif not (disk.busy or self.sending):
             self._suspend()
         if chance.random() < 0.35:
             self.clock.after(self.a_moment_s(), self.disturb)
+
+    def _run_script(self):
+        """`hdparm -S`, and a moment later `hdparm -y`."""
+
+        def pause(*_):
+            self.script_is_about_to_stop = True
+            self.clock.after(self.chance.uniform(0.7, 2.0), self.end_script)
+
+        self.disk.command(pass_through(model.SET_TIMER), "hdparm", pause)
+
+    def end_script(self):
+        if self.script_is_about_to_stop:
+            self.script_is_about_to_stop = False
+            self.disk.command(pass_through(model.STANDBY_NOW), "hdparm")
 
     def _suspend(self):
         asleep_s = self.chance.choice((3, 40, 500))
@@ -239,6 +257,8 @@ class Life:
         if not sending.may_go_on(exchange, self.port, checked, ours):
             go_on(ours, Response(None) if isinstance(message, Command) else ProgramResult(None, "was not run"))
         elif isinstance(message, Command):
+            if self.traced and isinstance(exchange, Read) and self.chance.random() < 0.5:
+                self.end_script()  # The trace has warned of this stop, so it may come at the worst moment.
             self.disk.command(message.cdb, SERVICE, on_response)
         elif message == ("hdparm", "-y"):
             self.disk.command(pass_through(model.STANDBY_NOW), SERVICE, lambda *_: go_on(None, ProgramResult(0, "")))
