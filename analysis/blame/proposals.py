@@ -13,7 +13,7 @@ from spinwise.analysis.blame.machine import Listings, Machine
 from spinwise.analysis.blame.parts import Name, Parts
 from spinwise.analysis.blame.pricing import Proposal
 from spinwise.analysis.blame.remedies import Job, Remedy
-from spinwise.analysis.blame.visits import Visits
+from spinwise.analysis.blame.visits import FEWEST_VISITS, Visits
 from spinwise.analysis.logged import trace_of_log
 from spinwise.learner.energy import Floats
 from spinwise.learner.history import History
@@ -52,7 +52,9 @@ class Proposer:
         if scanners and not (listings and listings.already):
             scans = self.parts.only(lambda cause: cause.program in scanners and cause.kind == "metadata")
             its = Visits(visits[scanners[0]].trace, scans, scheduled=False, writes=False)
-            if its.recurs:
+            # A scan reaches the disk only when the cache is cold, so it keeps no beat. A single one wakes it once.
+            wakes = sum(culprits[name].metadata_wakes for name in scanners)
+            if its.recurs or wakes >= FEWEST_VISITS:
                 shared = [Proposal(_for_scans(listings), its, tuple(scanners))]
                 own = {name: one for name, one in own.items() if not (name in scanners and culprits[name].only_lists)}
         return shared + [Proposal(remedy, visits[name], (name,)) for name, remedy in own.items()]

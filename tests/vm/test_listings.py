@@ -1,6 +1,6 @@
 """keep_listings in a guest with little memory, judged by the disks' own records.
 
-SCANS=10 has the pool scanned that often in each phase, and adds a phase with `find` in a loop.
+SCANS=4 has the pool scanned that often in each phase, with longer pauses, and adds a phase with `find` in a loop.
 TRIES=100 takes a volume down that often, and adds a shutdown.
 """
 
@@ -17,15 +17,18 @@ from installed import CONFIG, table
 pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("listings")]
 
 FIRST, SECOND = DISKS = [kind._replace(spin_up_s=2) for kind in (SATA_ON_SAS, SAS)]
-SCANS, TRIES = int(os.environ.get("SCANS", 2)), int(os.environ.get("TRIES", 3))
-TIMEOUT_S, SHORTEST_ROUND_S = 4, 18
-SCANS_FOR_A_BEAT = 10  # after so many, `why` can tell that they will go on
+SCANS, TRIES = int(os.environ.get("SCANS", 4)), int(os.environ.get("TRIES", 3))
+TIMEOUT_S, ROUND_S = 4, 30 if "SCANS" in os.environ else 15
 UNIT, STATUS = "spinwise-listings.service", "/run/spinwise-listings/status.json"
 
 LUKS_FORMAT = "cryptsetup luksFormat -q --type luks1 --pbkdf-force-iterations 1000 --key-file /run/key"
-# It takes memory until the kernel, which has dropped all that it can by then, kills it.
-HUNGRY = """systemd-run --quiet --wait --collect -p OOMScoreAdjust=1000 \
-    dd if=/dev/zero of=/dev/null count=1 bs=$(awk '/MemTotal/ {print $2 - 8000}' /proc/meminfo)K || true"""
+# It takes memory until the kernel, which has dropped all that it can by then, kills it. It has a cgroup of its own,
+# or systemd would end the agent for that. The ballast stands for a server's other programs, and makes this quicker.
+HUNGRY = """(echo 0 > /sys/fs/cgroup/hungry/cgroup.procs; echo 1000 > /proc/self/oom_score_adj
+    exec dd if=/dev/zero of=/dev/null count=1 bs=400M) || true"""
+BALLAST = """mkdir -p /sys/fs/cgroup/hungry; mount -o remount,size=100% /dev/shm
+    fallocate -l $(awk '/MemAvailable/ {print $2 - 70000}' /proc/meminfo)K /dev/shm/ballast"""
+FOLDERS = 12  # on each branch. An emulated machine is slow to look at a file through FUSE
 FILL = """
 import os, sys
 top, folders = sys.argv[1], int(sys.argv[2])
@@ -70,7 +73,8 @@ def test_a_pool_that_a_container_scans_under_memory_pressure_sleeps_after_the_fi
     guest.run(f"""{LUKS_FORMAT} {SECOND.path}; cryptsetup open --key-file /run/key {SECOND.path} vault
         for pair in {FIRST.path}=first /dev/mapper/vault=second; do
             {MKFS} ${{pair%=*}}; mount --mkdir -o noatime ${{pair%=*}} /mnt/${{pair#*=}}
-            python3 /run/fill.py /mnt/${{pair#*=}}/${{pair#*=}} 150
+            python3 /run/fill.py /mnt/${{pair#*=}}/${{pair#*=}} {FOLDERS}
+            umount ${{pair%=*}}; mount -o noatime ${{pair%=*}} /mnt/${{pair#*=}}  # or the journal would hold it all
         done
         mkdir -p /srv/pool /srv/scanner/bin; mergerfs -o cache.files=off,noatime /mnt/first:/mnt/second /srv/pool
         cp /bin/busybox /srv/scanner/bin/; cd /srv/scanner; rm -f go done; mkfifo go done; sync
@@ -78,44 +82,38 @@ def test_a_pool_that_a_container_scans_under_memory_pressure_sleeps_after_the_fi
             'while read -r _ < /go; do /bin/busybox ls -lR /pool | /bin/busybox grep -c mkv > /done; done'""")
     undo(f"""podman rm -ft0 scanner; umount /srv/pool /mnt/first /mnt/second; cryptsetup close vault
         wipefs -aq {FIRST.path} {SECOND.path}; rm -rf /etc/spinwise/fixes /etc/spinwise/spinwise.conf.d""")
-
-    def scan():
-        assert guest.run("echo > /srv/scanner/go; cat /srv/scanner/done") == str(2 * 150 * 9)
-        guest.run(HUNGRY)
-
-    guest.run(HUNGRY)
-    tried_s = time.time()
-    scan()
-    every_s = max(1.5 * (time.time() - tried_s), SHORTEST_ROUND_S)  # so that a slow machine too keeps the beat
+    undo("rm -f /dev/shm/ballast")
     service.start(*(table(kind, TIMEOUT_S, cycles_per_day="unlimited", break_even_s=2) for kind in DISKS))
     guest.side_by_side(read_command(kind.path) for kind in DISKS)
 
-    def measure(phase, scans):
-        guest.run(HUNGRY)
+    def measure(phase, scans, lets_them_sleep=True):
+        guest.run(f"{BALLAST}; {HUNGRY}")
         began_s = time.time()
-        for number in range(1, scans + 1):
-            scan()
-            time.sleep(max(began_s + number * every_s - time.time(), 0))
+        for _ in range(scans):
+            next_s = time.time() + ROUND_S
+            assert guest.run("echo > /srv/scanner/go; cat /srv/scanner/done") == str(2 * FOLDERS * 9)
+            guest.run(HUNGRY)
+            if lets_them_sleep:
+                wait_until_asleep(guest, *DISKS)
+            time.sleep(max(next_s - time.time(), 0))
         records, span_s = [guest.record(kind, began_s) for kind in DISKS], time.time() - began_s
         wakes = sum(len(record.times("start")) for record in records)
         reads = sum(len(record.commands("read")) for record in records)
         asleep = sum(record.asleep_s for record in records) / len(records) / span_s
         print(f"{phase}: {scans} scans in {span_s:.0f} s, {wakes} wakes, {reads} reads, asleep {asleep:.0%}")
+        guest.run("rm /dev/shm/ballast")
         return wakes, reads
 
     wait_until_asleep(guest, *DISKS)
-    assert measure("nothing", max(SCANS, SCANS_FOR_A_BEAT))[0] >= SCANS_FOR_A_BEAT
-    print(why := guest.run("spinwise why"))
-    assert "only listed folders" in " ".join(why.split())
-
+    assert measure("nothing", SCANS)[0] >= 2 * SCANS
     assert not guest.succeeds(f"systemctl is-active {UNIT}")
     asleep_s = wait_until_asleep(guest, *DISKS)
     print(printed := guest.run("spinwise doctor --fix --yes"))
-    assert "MB of memory" in " ".join(printed.split())
+    assert all(words in " ".join(printed.split()) for words in ("only listed folders", "MB of memory"))
     wait_for(lambda: [each["state"] for each in kept(guest).values()] == ["waiting"] * 2, "the keeper to wait")
     assert [guest.record(kind, asleep_s).events("start") for kind in DISKS] == [[], []]
     guest.side_by_side(read_command(kind.path) for kind in DISKS)
-    wait_until_held(guest, "/mnt/first", "/mnt/second", entries=1500)
+    wait_until_held(guest, "/mnt/first", "/mnt/second", entries=10 * FOLDERS)
     wait_until_asleep(guest, *DISKS)
     assert measure("after doctor --fix", SCANS) == (0, 0)
     print(shown := guest.run("spinwise status /srv/pool"))
@@ -128,7 +126,7 @@ def test_a_pool_that_a_container_scans_under_memory_pressure_sleeps_after_the_fi
     if "SCANS" in os.environ:
         guest.run("systemd-run --unit loop sh -c 'while sleep 1; do find /mnt/first /mnt/second -ls; done > /dev/null'")
         undo("systemctl stop loop")
-        assert measure("find in a loop", SCANS)[0] > 0
+        assert measure("find in a loop", SCANS, lets_them_sleep=False)[1] > 0
 
 
 def test_the_locks_follow_new_files_a_resize_a_remount_and_a_restart_and_end_with_the_disk(guest, service, undo):

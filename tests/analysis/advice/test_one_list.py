@@ -194,6 +194,17 @@ def test_scans_at_no_regular_times_are_told_from_films_priced_together_and_given
     assert 0 < server.wakes - server.metadata_wakes <= 4
 
 
+@pytest.mark.parametrize(("wakes", "is_advised"), [(2, False), (3, True)])
+def test_scans_that_come_close_together_are_given_keep_listings_at_their_third_wake(wakes, is_advised):
+    scan = (Cause("jellyfin", IN_BOX, "metadata", True),)
+    spans_s = [(0, 410), (410, 540), (950, 470)][:wakes]
+    periods = [period(*span_s, 180.0, causes=scan, burst=BURSTS["metadata"]) for span_s in spans_s]
+    last = period(sum(spans_s[-1]), 300, 180.0, ended_by=None, burst=BURSTS["metadata"])
+    made = history([*periods, last], "/dev/sdx", settings=TEN_MINUTES.but(policy="fixed:180"))
+    found = about_causes([evidence(made, Machine(listings=lambda device, identity: EXT4))])
+    assert any("keep_listings = true" in advice.how for advice in found) == is_advised
+
+
 @pytest.mark.parametrize(("kind", "helps"), [("xfs", "Scan less"), ("btrfs", "bcache"), ("zfs", "special vdev")])
 def test_where_listings_cannot_be_kept_the_advice_is_what_does_help(kind, helps):
     [advice] = about_causes([scanned(Listings((kind,), "They cannot be kept."))[0]])
