@@ -23,7 +23,6 @@ NAMES = {
 NEED_PLATTERS = (SMART_DATA, SMART_STATUS, SELF_TEST, SET_TIMER)
 GOOD, CHECK_CONDITION = 0, 2
 REJECTED = (CHECK_CONDITION, bytes([0x70, 0, 0x05, 0, 0, 0, 0, 10, 0, 0, 0, 0, 0x20, 0, 0, 0, 0, 0]), b"")
-SELF_TEST_S = 300.0
 # No program can know that a disk's own timer is about to run out. So the model's timer waits for this long after the
 # disk has said that it spins, which is longer than an answer is ever delayed.
 GRACE_S = 15.0
@@ -61,6 +60,7 @@ class ModelDisk:
         self._queue = deque()
         self._spinning, self._used_s, self._test_ends_s, self._starts = True, clock.now_s, 0.0, 100
         self._requested_s = 0.0
+        self.self_test_s = 1000.0
         self.reads = self.flushes = self.waited_ms = self.in_flight = 0
         self.sent = self.done = self.errors = 0
         self.on_traced = lambda kind, by, cdb, ok: None
@@ -179,7 +179,7 @@ class ModelDisk:
                 self._offend("a stop aborted a self-test")
             self._spinning, self._test_ends_s = False, 0.0
         elif operation == SELF_TEST:
-            self._test_ends_s = self._clock.now_s + SELF_TEST_S
+            self._test_ends_s = self._clock.now_s + self.self_test_s
         elif operation == IDENTIFY:
             return GOOD, b"", bytes(512)
         elif operation == SMART_DATA:

@@ -145,9 +145,9 @@ def test_a_log_on_the_managed_disk_never_wakes_it_and_loses_nothing_in_a_clean_s
     guest.run(f"""echo '{DISK.path} {STATE} ext4 defaults' > /etc/fstab; systemctl daemon-reload
         sysctl vm.dirty_expire_centisecs=100 vm.dirty_writeback_centisecs=100""")
     undo("systemctl stop spinwise; : > /etc/fstab; systemctl daemon-reload")
-    guest.run(read_command(OTHER.path))
     began_s = time.time()
     service.start(table(DISK, 10), table(OTHER))
+    guest.run(read_command(OTHER.path))
     wait_for(lambda: len(guest.record(OTHER, began_s).times("stop")) >= 2, "the trial, and then the first real stop")
     guest.side_by_side(read_command(kind.path) for kind in (DISK, OTHER))
     asleep_s = see_asleep(guest, service, DISK)

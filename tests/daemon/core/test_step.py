@@ -84,6 +84,7 @@ class Life:
         if before := self.chance.choice((None, None, model.STANDBY_NOW, model.SELF_TEST)):
             self.disk.command(pass_through(before), "smartd")
         self.clock.run(self.clock.now_s + 1)
+        self.disk.self_test_s = 300.0  # Later self-tests are short, to leave time for stops.
         self.just_started = before is not model.STANDBY_NOW and self.chance.random() < 0.5
         if self.traced:
             self.disk.on_traced = self._on_traced
