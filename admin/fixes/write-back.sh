@@ -29,20 +29,26 @@ note_timers() {
     done
 }
 
+# Prints what a timer should be now, given its usual value. On a low battery that is at most the kernel's default.
+wanted() {
+    if [ "$now" = battery ]; then echo ${WAIT_S}00; elif [ "$1" -gt 3000 ]; then echo 3000; else echo "$1"; fi
+}
+
 # TLP writes its own values at any time, so this is done at every look. Its settings cannot do the job: they know no
 # low battery, and from TLP 1.9 those for the battery also hold on mains, under the balanced profile.
-lengthen_timers() {
+set_timers() {
     for pair in $usual; do
-        timer=/proc/sys/${pair%=*}
-        [ "$(cat "$timer")" = ${WAIT_S}00 ] || echo ${WAIT_S}00 > "$timer"
+        timer=/proc/sys/${pair%=*} value=$(wanted "${pair#*=}")
+        [ "$(cat "$timer")" = "$value" ] || echo "$value" > "$timer"
     done
 }
 
 # A timer that another program has set meanwhile is left as it is.
 restore_timers() {
+    [ "$now" != mains ] || return 0
     for pair in $usual; do
         timer=/proc/sys/${pair%=*}
-        [ "$(cat "$timer")" != ${WAIT_S}00 ] || echo "${pair#*=}" > "$timer"
+        [ "$(cat "$timer")" != "$(wanted "${pair#*=}")" ] || echo "${pair#*=}" > "$timer"
     done
 }
 
@@ -52,7 +58,6 @@ remount() {
 
 begin() {
     commits=''
-    lengthen_timers
     for point; do
         commit=$(findmnt -no OPTIONS "$point" | sed -n 's/.*commit=\([0-9]*\).*/\1/p' | tail -n 1)
         commits="$commits${commit:-0} "  # 0 is the file system's own default
@@ -62,7 +67,6 @@ begin() {
 }
 
 end() {
-    restore_timers
     [ "$JOURNAL" != 1 ] || journalctl --flush
     for point; do
         remount "$point" "${commits%% *}"
@@ -73,18 +77,17 @@ end() {
 
 now=mains
 note_timers
-trap '[ $now != battery ] || end "$@"; exit 0' TERM INT
+trap 'restore_timers; [ $now != battery ] || end "$@"; exit 0' TERM INT
 while :; do
     power
-    if [ $found != $now ]; then
-        [ $found != battery ] || begin "$@"
-        [ $now != battery ] || end "$@"
-        now=$found
+    before=$now
+    [ $found != mains ] || restore_timers
+    now=$found
+    if [ $now = mains ]; then note_timers; else set_timers; fi
+    if [ $now != $before ]; then
+        [ $now != battery ] || begin "$@"
+        [ $before != battery ] || end "$@"
     fi
-    case $now in
-        battery) lengthen_timers ;;
-        mains) note_timers ;;
-    esac
     sleep 10 &
     wait $!
 done

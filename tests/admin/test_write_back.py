@@ -49,8 +49,12 @@ def test_writes_wait_only_on_a_battery_that_is_not_low(tmp_path, tlp):
                 ended = after(name, ends, "sync -f /my home")
                 assert all(call in ended for call in ("--flush", "commit=20 /\n", "commit=0 /my home"))
                 assert expire.read_text() == "3000\n"
+            if tlp:  # it knows no low battery
+                expire.write_text("6000\n")
+                until(lambda: expire.read_text() == "3000\n")
             after("BAT0/capacity", 80, "--relinquish-var")
             assert expire.read_text() == "60000\n"
         finally:
             script.terminate()
     assert calls.read_text().endswith("sync -f /my home\n")
+    assert expire.read_text() == "3000\n"

@@ -4,7 +4,7 @@ import json
 import tomllib
 
 import pytest
-from guest import AT_BOOT, ATA, ATA_B, wait_for
+from guest import AT_BOOT, ATA, ATA_B
 from installed import table
 
 pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("unit")]
@@ -47,25 +47,6 @@ def test_the_test_stops_the_disk_once_times_its_wake_and_is_logged(guest, servic
     assert trial["wake_s"] == pytest.approx(waited_s, abs=1.0)
     assert guest.times(ATA, "stop") == [stop_s]
     assert [period["ended_by"] for period in service.log(ATA) if period["stopped"]] == ["wake"]
-
-
-def test_drivetemps_reader_is_named_and_reaches_the_disk_no_more_after_the_fix(guest, service, undo):
-    def commands_for_a_reading():
-        guest.forget_commands()
-        guest.run_as("fanctl", "cat", "/dev/null $(ls /sys/class/hwmon/*/temp1_input 2> /dev/null)")
-        return len(guest.times(ATA, "smart"))
-
-    service.start(table(ATA, timeout_s=3600))
-    guest.read(ATA)
-    guest.run("echo drivetemp > /etc/modules-load.d/fans.conf; systemctl restart systemd-modules-load")
-    undo("rm /etc/modules-load.d/fans.conf; modprobe -r drivetemp")
-    assert commands_for_a_reading() > 0
-    wait_for(lambda: "fanctl" in str(service.status(ATA)["commands"]), "the service to see the reader")
-    printed = guest.run("spinwise doctor", status=1)
-    assert "Problem: drivetemp" in printed and "read by fanctl" in printed
-    service.follow(printed)
-    guest.run("systemctl restart systemd-modules-load")  # as at the next boot
-    assert commands_for_a_reading() == 0
 
 
 def test_systemd_tells_the_options_in_hd_idles_drop_in(guest, service, undo):

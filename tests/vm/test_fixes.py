@@ -177,7 +177,7 @@ def test_smartds_weekly_test_still_runs_after_the_fix(guest, service, undo):
     guest.write("/etc/smartd.conf", f"{FILMS.path} -d sat -n standby,q {weekly}\n{SPARE.path} {weekly}\n")
     guest.write(SMARTD_IN_A_GUEST, FILES[SMARTD_IN_A_GUEST])
     guest.run(": > /etc/default/smartmontools; systemctl unmask smartmontools; systemctl enable --now smartmontools")
-    undo("systemctl stop smartmontools; rm -r /etc/systemd/system/smartd.service.d; systemctl daemon-reload")
+    undo("rm -r /etc/systemd/system/smartd.service.d; systemctl disable --now smartmontools")
     service.start(table(FILMS, cycles_per_day="unlimited", self_test_check=False), table(SPARE, policy="never"))
     guest.run(read_command(FILMS.path))
     check()  # from which smartd counts the hours
@@ -200,6 +200,25 @@ def test_smartds_weekly_test_still_runs_after_the_fix(guest, service, undo):
     assert len(guest.record(FILMS, began_s).times("start")) == 1
     end_the_tests()
     assert not guest.record(FILMS, began_s).events("aborted self-test")
+
+
+def test_drivetemps_reader_is_named_and_reaches_the_disk_no_more_after_the_fix(guest, service, undo):
+    def commands_for_a_reading():
+        began_s = time.time()
+        guest.run_as("fanctl", "cat", "/dev/null $(ls /sys/class/hwmon/*/temp1_input 2> /dev/null)")
+        return len(guest.record(THIRD, began_s).commands("smart"))
+
+    service.start(table(THIRD, policy="never"))
+    guest.run(read_command(THIRD.path))
+    guest.run("echo drivetemp > /etc/modules-load.d/fans.conf; systemctl restart systemd-modules-load")
+    undo("rm /etc/modules-load.d/fans.conf; modprobe -r drivetemp")
+    assert commands_for_a_reading() > 0
+    wait_for(lambda: "fanctl" in str(service.status(THIRD)["commands"]), "the service to see the reader")
+    printed = guest.run("spinwise doctor", status=1)
+    assert "Problem: drivetemp" in printed and "read by fanctl" in " ".join(printed.split())
+    service.follow(printed)
+    guest.run("systemctl stop spinwise; systemctl restart systemd-modules-load")  # as at the next boot
+    assert commands_for_a_reading() == 0
 
 
 def test_lvm_no_longer_reads_a_disk_though_its_filter_ended_in_accept_all(guest, service, undo):
