@@ -228,7 +228,7 @@ def test_lvm_no_longer_reads_a_disk_though_its_filter_ended_in_accept_all(guest,
         return len(guest.record(THIRD, began_s).commands("read"))
 
     guest.write("/etc/pve/storage.cfg", "lvmthin: local-lvm\n")
-    guest.run("cp /etc/lvm/lvm.conf /run/lvm.conf; cp /bin/sleep /run/pvestatd; systemd-run -u pve /run/pvestatd 1d")
+    guest.run("cp /etc/lvm/lvm.conf /run/lvm.conf; cp /bin/sleep /tmp/pvestatd; systemd-run -u pve /tmp/pvestatd 1d")
     undo("systemctl stop pve; rm -r /etc/pve; cp /run/lvm.conf /etc/lvm/lvm.conf")
     service.configure(table(THIRD))
     ends_in_accept_all = 'global_filter = [ "r|/dev/zd.*|",\n "a|.*|" ]'
@@ -256,8 +256,7 @@ def test_hd_idle_in_a_container_and_dockers_data_root_leave_the_disks_after_thei
     guest.write("/etc/docker/daemon.json", DOCKER)
     undo("""docker rm -f idler talker; systemctl stop docker.socket docker containerd; umount /mnt/films
         rm -r /etc/docker/daemon.json /var/lib/docker-data""")
-    guest.run(f"""dpkg -x /srv/archive/hd-idle_*.deb /run/image; cd /run/image; mkdir -p bin; cp /bin/busybox bin/
-        cp -L --parents $(ldd usr/sbin/hd-idle | grep -o '/[^ ]*') /dev/null . 2> /dev/null || true; rm -rf dev
+    guest.run(f"""dpkg -x /srv/archive/hd-idle_*.deb /tmp/image; cd /tmp/image; mkdir -p bin; cp /bin/busybox bin/
         systemctl start docker; tar -c . | docker import - box
         docker run -d --name talker --restart always --network none --stop-signal KILL box /bin/busybox sleep 1d
         docker run -d --name idler --restart always --network none --stop-signal KILL --cap-add SYS_RAWIO \\
@@ -277,8 +276,8 @@ def test_a_users_timer_and_a_script_in_a_pool_are_found_while_another_disk_sleep
     guest.write(f"{units}/temp.timer", "[Timer]\nOnCalendar=2099-*-* *:0/5\n[Install]\nWantedBy=timers.target\n")
     guest.write("/run/systemd/system/user@.service.d/a.conf", "[Service]\nEnvironment=XDG_RUNTIME_DIR=/run/user/%i\n")
     guest.run(f"""{MKFS} {FILMS.path}; mount --mkdir -o noatime {FILMS.path} /mnt/films; mkdir -p /srv/small
-        mergerfs -o noatime,allow_other /mnt/films /srv/small; echo 'smartctl -A {FILMS.path}' > /srv/small/temp
-        chmod +x /srv/small/temp; mkdir {units}/timers.target.wants; ln -s ../temp.timer {units}/timers.target.wants/
+        mergerfs -o noatime,allow_other /mnt/films /srv/small; echo 'smartctl -A {FILMS.path}' > /mnt/films/temp
+        chmod +x /mnt/films/temp; mkdir {units}/timers.target.wants; ln -s ../temp.timer {units}/timers.target.wants/
         systemctl daemon-reload; systemctl start user@1000""")
     undo("systemctl stop user@1000; umount /srv/small /mnt/films; rm -r /home/alice/.config")
     service.start(table(FILMS, policy="never"), table(THIRD, cycles_per_day="unlimited"))
