@@ -164,8 +164,10 @@ def request_commands(before: Stat, after: Stat) -> int:
     flight before is taken to have had its command already, and a busy disk raises no false alarm.
     """
     change = after.since(before)
-    writes = min(change.writes, change.write_sectors)  # A bare flush is counted as a write too.
-    return max(change.reads + writes + change.flushes + after.in_flight - min(before.in_flight, 1), 0)
+    writes_and_flushes = change.writes + change.flushes
+    if not change.write_sectors:  # A bare flush is one command, and is counted both as a write and as a flush.
+        writes_and_flushes = max(change.writes, change.flushes)
+    return max(change.reads + writes_and_flushes + after.in_flight - min(before.in_flight, 1), 0)
 
 
 def unended(commands: Commands) -> int:
