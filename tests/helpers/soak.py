@@ -1,6 +1,7 @@
 """A seeded life of many disks, with random faults, restarts and clock jumps, in simulated time."""
 
 import bisect
+import itertools
 import math
 import random
 
@@ -39,6 +40,9 @@ class Soak:
         self.host.state_disk = self.disks[0] if seed % 2 else None
         self.host.longest_skip_s = 3600
         self.exits_s, self.resumes_s = [], []
+        self.unsaved = []  # For each power cut, the span since the log on a hard disk was last written.
+        self._log_bytes, self._saved_s, sync = b"", machine.now_s, self.host.sync
+        self.host.sync = lambda path: (self._notice_save(), sync(path))
         machine.config = {"cycles_per_day": BUDGET, "min_timeout_s": MIN_TIMEOUT_S, "disk": self._policies()}
         for disk in self.disks:
             self.host.play(self._owner(disk, usual_gap_s))
@@ -71,18 +75,34 @@ class Soak:
             history = self.machine.history(disk)
             check_replay(history)
             credited_s, asleep_s = sum(period.asleep_s for period in history.periods), self._asleep_s(disk)
-            assert self._least_credit(disk) * asleep_s <= credited_s <= asleep_s + len(disk.stops_s)
+            least_s = self._least_credit(disk) * (asleep_s - self._lost_s(disk))
+            assert least_s <= credited_s <= asleep_s + len(disk.stops_s), (disk.info.device, least_s, credited_s)
             assert bool(disk.stops_s) == (disk.ata != "ignores" and disk.info.bus != "scsi")
 
     def _least_credit(self, disk):
-        """A disk that cannot be asked may lose any sleep. A power cut loses what could not be saved."""
+        """A disk that cannot be asked may lose any sleep."""
         mute = disk.always_says_standby or (disk.info.bus, disk.ata) == ("usb", "rejects")
-        return (0 if mute else 0.9) * (2 / 3 if self.host.state_disk else 1)
+        return 0 if mute else 0.9
+
+    def _notice_save(self):
+        if self.machine.dirs.log.exists():
+            with self.machine.dirs.log.open("rb") as log:
+                header = log.read(28)  # SQLite counts its commits here.
+            if header != self._log_bytes:
+                self._log_bytes, self._saved_s = header, self.machine.now_s
+
+    def _lost_s(self, disk):
+        """The sleep that a power cut took before it could be saved."""
+        pairs = itertools.product(self._sleeps(disk), self.unsaved)
+        return sum(max(min(end_s, cut_s) - max(stop_s, saved_s), 0) for (stop_s, end_s), (saved_s, cut_s) in pairs)
 
     def _asleep_s(self, disk):
+        return sum(end_s - stop_s for stop_s, end_s in self._sleeps(disk))
+
+    def _sleeps(self, disk):
         starts_s = sorted([*(at_s for at_s, _ in disk.wakes), *self.resumes_s, self.machine.now_s, math.inf])
         ends_s = {starts_s[bisect.bisect_left(starts_s, stop_s)]: stop_s for stop_s in reversed(disk.stops_s)}
-        return sum(end_s - stop_s for end_s, stop_s in ends_s.items())
+        return [(stop_s, end_s) for end_s, stop_s in ends_s.items()]
 
     def _owner(self, disk, usual_gap_s):
         while True:
@@ -104,6 +124,9 @@ class Soak:
 
     def _upset_power_cut(self):
         self.resumes_s.append(self.machine.now_s)
+        if self.host.state_disk:
+            self.unsaved.append((self._saved_s, self.machine.now_s))
+            self._saved_s = self.machine.now_s
         self.machine.reboot()
         self.machine.start()
 
