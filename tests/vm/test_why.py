@@ -124,7 +124,9 @@ def test_the_service_owns_no_more_of_tracefs_than_it_needs_and_leaves_nothing_be
     wait_for(lambda: guest.run(f"cat {INSTANCE}/set_event"), "tracing to begin")
     service.configure("trace = false\n", table(ATA))
     guest.run("systemctl reload spinwise")
-    wait_for(lambda: not guest.run(f"cat {INSTANCE}/set_event"), "tracing to end")
+    guest.run_as("secret", "hdparm", f"-C {ATA.path}")
+    commands = wait_for(lambda: service.shown(ATA)["commands"], "the command to be seen")
+    assert {command["program"] for command in commands} == {"unknown"}
     assert "trace = false" in guest.run("spinwise why")
     guest.run(f"systemctl stop spinwise; test ! -e {INSTANCE}")
 
