@@ -319,7 +319,7 @@ class Roster:
         recalled = Recalled(store.recall(disk_id(info.identity)))
         if self.is_guessed(info) and not self._docks.has_been_read(self._found[info.attachment]):
             recalled.stored.update(NO_OWN_CYCLES)
-        disk = Disk(info, recalled, sampler.sample(), whole=not store.generation)
+        disk = Disk(info, recalled, sampler.sample(), log_is_complete=not store.generation)
         self._opened[_key(info)], self._controllers[disk] = Opened(Member(disk), sampler), recalled.controller
         store.note_cap(disk.log.disk, recalled.of.seen_s, self._read_clock().s if recalled.damage else None)
         return self._opened[_key(info)]

@@ -54,12 +54,12 @@ class Accounts:
     def __init__(self, log: DiskLog, tally: Tally, unproven: list[list[Any]]) -> None:
         self._log, self.tally = log, tally
         self._credits = [Credit(*stored) for stored in unproven]
-        self.second_name = False  # The disk has another name too, under which its stops and savings count.
+        self.counted_elsewhere = False  # The disk has another name too, under which its stops and savings count.
         # This is `Spindle.slow_s` at the start of the open period. That count starts from zero in each run.
         self._slow_s = -log.open.slow_s if log.open else 0.0
 
-    def count_as(self, second_name: bool) -> None:
-        self.second_name = second_name
+    def count_as(self, counted_elsewhere: bool) -> None:
+        self.counted_elsewhere = counted_elsewhere
 
     @property
     def unproven(self) -> list[Credit]:
@@ -69,7 +69,7 @@ class Accounts:
     def so_far(self, spindle: Spindle, at_s: float, settings: Settings) -> Credit:
         """The open period as it would stand if it ended then."""
         period, sleep, slow_s = self._log.open, spindle.sleep, spindle.slow_s - self._slow_s
-        if period is not None and self.second_name:
+        if period is not None and self.counted_elsewhere:
             return Credit(0, at_s, at_s, 0.0, (0.0, 0.0), outcome=Outcome.SKIPPED if period.stop_s else Outcome.SPUN)
         if period is None or not (slow_s or sleep.lasts_past(period.start_s)):
             return Credit(0, at_s, at_s, 0.0, (0.0, 0.0), outcome=period.outcome if period else Outcome.SPUN)
@@ -113,7 +113,7 @@ class Accounts:
         """Brings the totals and the finished periods up to date with a piece of evidence."""
         sleep, is_same_sleep = after.sleep, before.sleep.from_s == after.sleep.from_s
         was_counted = is_same_sleep and before.stop_counts
-        if after.stop_counts != was_counted and not self.second_name:
+        if after.stop_counts != was_counted and not self.counted_elsewhere:
             self.tally.count_stops(1 if after.stop_counts else -1, now.local_s)
         if power.has_slowed(before, after) or power.has_sped_up(before, after):
             self.tally.count_speed(power.has_slowed(before, after), power.has_sped_up(before, after))

@@ -127,6 +127,6 @@ class Activity:
         if stop_may_be_last or (has_other_commands and not disk.around.traced):
             disk.observe(Evidence.MAY_HAVE_STOPPED, now)
         elif change.in_flight or now.s - now.looked_s < PROMPT_S:
-            disk.observe(Evidence.USED, now)
+            disk.observe(Evidence.REQUEST_DATED, now)
         else:
-            disk.observe(Evidence.USED, now, since_s=now.looked_s)
+            disk.observe(Evidence.REQUEST_DATED, now, since_s=now.looked_s)

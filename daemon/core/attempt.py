@@ -73,7 +73,7 @@ class Attempt:
             if veto := self._veto_of(member, now.s) if is_there else vetoes.IN_USE:
                 self.missed[member.disk] = veto
                 self.members.remove(member)
-                if veto.whole:
+                if veto.holds_for_array:
                     self.blocker = member
                     return veto
         return None

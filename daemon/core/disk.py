@@ -42,11 +42,11 @@ class Disk:
     probe_policy: ProbePolicy
     around: Surroundings
 
-    def __init__(self, info: DiskInfo, recalled: Recalled, sample: Sample, whole: bool) -> None:
-        """`whole` is False if earlier rows of the log have been lost."""
+    def __init__(self, info: DiskInfo, recalled: Recalled, sample: Sample, log_is_complete: bool) -> None:
+        """`log_is_complete` is False if earlier rows of the log have been lost."""
         self.info, self.kind = info, KINDS[info.bus]
         self.effects: list[Effect] = []
-        self.log = DiskLog(info, recalled, whole, self.effects.append)
+        self.log = DiskLog(info, recalled, log_is_complete, self.effects.append)
         self.accounts = Accounts(self.log, recalled.tally, recalled.stored.get("unproven", []))
         self.spindle = power.unseen(quirks_of(recalled.stored, info.bus))
         self.sample = without_requests_in_flight(sample)  # the counters, as far as they have been dealt with

@@ -41,13 +41,15 @@ class Recalled:
 
 
 class DiskLog:
-    def __init__(self, info: DiskInfo, recalled: Recalled, whole: bool, emit: Callable[[Effect], None]) -> None:
-        """`whole` is False if earlier rows have been lost, so that a replay needs a checkpoint at once."""
+    def __init__(
+        self, info: DiskInfo, recalled: Recalled, log_is_complete: bool, emit: Callable[[Effect], None]
+    ) -> None:
+        """`log_is_complete` is False if earlier rows have been lost, so that a replay needs a checkpoint at once."""
         self.disk, self._emit = rows.disk_id(info.identity), emit
         self.period: Period | None  # the present period, or else the last
         self.period_seq, self.period = recalled.open or (0, None)
         self._seq, self._resume_seq = recalled.of.last_seq, recalled.of.resume_seq
-        self._checkpoint_seq = self._next_checkpoint_seq() if whole and not recalled.damage else 0
+        self._checkpoint_seq = self._next_checkpoint_seq() if log_is_complete and not recalled.damage else 0
         if recalled.damage:
             why = f"its saved state is damaged ({recalled.damage}), and its wear budget is taken as spent"
             emit(Say(f"{info.device}: {why}."))

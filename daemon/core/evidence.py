@@ -47,7 +47,7 @@ def evidence_in(answer: Answer, disk: Disk, asked_s: float) -> Evidence:
     quirks = disk.quirks
     if answer.says is Says.SLOW:
         return Evidence.SAYS_SLOW
-    if answer.says is Says.SPINNING or answer.slow:
+    if answer.says is Says.SPINNING or answer.waited:
         return Evidence.SAYS_SPINNING
     if answer.says is None:
         by_standard = disk.spindle.state in _SPUN_UP and silence_means_spinning(disk)
@@ -97,7 +97,7 @@ def evidence_in_commands(disk: Disk, actions: frozenset[Action], waited_s: float
         # A count of commands shows only that some came. Any of them may have woken the disk, or stopped it.
         return Evidence.FOREIGN_COMMAND if askable and not questions.is_waking(disk) else Evidence.FOREIGN_UNKNOWN
     if Action.SELF_TEST in actions and disk.spindle.state is State.SPINNING:
-        return Evidence.IN_USE
+        return Evidence.PROVEN_SPINNING
     if waited_s >= SHORTEST_WAIT_S:
         return Evidence.FOREIGN_WAITED
     if resumed or (actions and disk.quirks.asking_wakes):

@@ -57,7 +57,7 @@ class Group:
         spindles: set[str] = set()
         for disk in self.disks:
             disk.follow(*plans[disk.info.device], around, now)
-            disk.accounts.count_as(second_name=not spindles.isdisjoint(disk.info.spindles))
+            disk.accounts.count_as(counted_elsewhere=not spindles.isdisjoint(disk.info.spindles))
             spindles |= disk.info.spindles
 
     def take_effects(self) -> list[Effect]:

@@ -88,8 +88,8 @@ class Evidence(Enum):
     REQUEST = auto()  # A read or a write has come, or the kernel is starting the disk for one.
     SERVED = auto()  # The first request after a sleep has ended.
     NO_COMPLETION = auto()  # The first request after a sleep has not ended for minutes.
-    IN_USE = auto()  # The disk has done more than its cache could, or has just been plugged in.
-    USED = auto()  # The counters date the disk's latest request.
+    PROVEN_SPINNING = auto()  # The disk has done more than its cache could, or has just been plugged in.
+    REQUEST_DATED = auto()  # The counters date the disk's latest request.
     # From the disk's answers.
     SAYS_SPINNING = auto()
     SAYS_SLOW = auto()
@@ -139,7 +139,7 @@ class Sleep(NamedTuple):
 
     from_s: float | None = None
     outcome: Outcome = Outcome.SPUN  # Here SPUN means that no stop of the service's began the sleep.
-    until_s: float | None = None  # The sleep is credited up to this time. Infinity credits all of it, on trust.
+    credited_until_s: float | None = None  # Infinity credits all of the sleep, on trust.
     confirmed_s: float | None = None  # when the disk last said "standby"
     confirmations: int = 0  # how often it has said so
     foreign_s: float | None = None  # when another program sent a command, if the disk has not answered since
@@ -168,9 +168,9 @@ class Sleep(NamedTuple):
 
     def credited_s(self, from_s: float, to_s: float) -> float:
         """How much of the time between these two the disk is shown to have slept."""
-        if self.until_s is None or self.outcome not in (Outcome.STOPPED, Outcome.SPUN):
+        if self.credited_until_s is None or self.outcome not in (Outcome.STOPPED, Outcome.SPUN):
             return 0.0
-        to_s = min(to_s, self.until_s)
+        to_s = min(to_s, self.credited_until_s)
         unwatched_s = sum(max(min(end_s, to_s) - max(start_s, from_s), 0.0) for start_s, end_s in self.unwatched)
         return max(to_s - from_s - unwatched_s, 0.0)
 
@@ -246,7 +246,7 @@ def as_if_confirmed(spindle: Spindle, now_s: float) -> Spindle:
     if spindle.state is State.SLOW:
         return _with_slow_time(spindle, now_s)
     if spindle.state is State.ASLEEP and spindle.sleep.confirmations:
-        return _with_sleep(spindle, until_s=now_s)
+        return _with_sleep(spindle, credited_until_s=now_s)
     return spindle
 
 
@@ -260,10 +260,10 @@ def _with_new_sleep(spindle: Spindle, sleep: Sleep) -> Spindle:
 
 def _with_credit_until(spindle: Spindle, limit_s: float | None) -> Spindle:
     """Cuts the sleep's credit back to this time. None leaves no credit."""
-    until_s = spindle.sleep.until_s
+    until_s = spindle.sleep.credited_until_s
     if until_s is None or limit_s is None:
-        return _with_sleep(spindle, until_s=None)
-    return _with_sleep(spindle, until_s=min(until_s, limit_s))
+        return _with_sleep(spindle, credited_until_s=None)
+    return _with_sleep(spindle, credited_until_s=min(until_s, limit_s))
 
 
 def _with_slow_time(spindle: Spindle, until_s: float) -> Spindle:
@@ -321,7 +321,7 @@ def record_doubt(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spi
 def record_found_asleep(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
     """Something other than the service has stopped the disk."""
     until_s = math.inf if probe.on_trust else seen.at_s
-    return _with_new_sleep(spindle, Sleep(seen.at_s, until_s=until_s, confirmations=1))
+    return _with_new_sleep(spindle, Sleep(seen.at_s, credited_until_s=until_s, confirmations=1))
 
 
 def record_unknown(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
@@ -359,8 +359,8 @@ def _with_counted_starts(spindle: Spindle, starts: int) -> Spindle:
     spindle = with_quirks(spindle, obeys=True, failures=0, fast_wakes=0, counts_starts=True)
     spindle = _with_sleep(spindle, outcome=Outcome.STOPPED, proven=True)
     if starts == 1 and sleep.spin_up_s is not None:  # The only start was the one that the request waited for.
-        return _with_sleep(spindle, until_s=sleep.end_s, unwatched=())
-    return _with_sleep(spindle, until_s=sleep.confirmed_s)
+        return _with_sleep(spindle, credited_until_s=sleep.end_s, unwatched=())
+    return _with_sleep(spindle, credited_until_s=sleep.confirmed_s)
 
 
 # From a stop to a sleep.
@@ -396,9 +396,9 @@ def record_failure(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> S
 
 def record_ignored(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
     """The disk turns just after its stop. It has ignored the stop, or the power query has woken it."""
-    if seen.answer.slow or probe.bridged:
+    if seen.answer.waited or probe.bridged:
         spindle = _with_query_suspected(spindle, seen)
-    if not seen.answer.slow:
+    if not seen.answer.waited:
         spindle = with_quirks(spindle, obeys=False)
     spindle = with_quirks(spindle, failures=spindle.quirks.failures + 1)
     return record_turning(_with_sleep(spindle, outcome=Outcome.IGNORED), seen, probe)
@@ -421,7 +421,7 @@ def record_confirmation(spindle: Spindle, seen: Observation, probe: ProbePolicy)
         spindle = with_quirks(spindle, self_test_until_s=None)
     return _with_sleep(
         spindle,
-        until_s=math.inf if probe.on_trust else seen.at_s,
+        credited_until_s=math.inf if probe.on_trust else seen.at_s,
         confirmed_s=seen.at_s,
         confirmations=sleep.confirmations + 1,
         foreign_s=None,
@@ -451,7 +451,7 @@ def record_monitor_wait(spindle: Spindle, seen: Observation, probe: ProbePolicy)
     if spindle.sleep.stopped:
         spindle = _with_sleep(spindle, outcome=Outcome.STOPPED)
     until_s = spindle.sleep.undisturbed_until_s
-    return _with_sleep(spindle, until_s=until_s, confirmed_s=until_s, proven=True)._replace(turned_s=seen.at_s)
+    return _with_sleep(spindle, credited_until_s=until_s, confirmed_s=until_s, proven=True)._replace(turned_s=seen.at_s)
 
 
 def record_found_awake(spindle: Spindle, seen: Observation, probe: ProbePolicy) -> Spindle:
@@ -459,11 +459,11 @@ def record_found_awake(spindle: Spindle, seen: Observation, probe: ProbePolicy) 
     sleep, spindle = spindle.sleep, record_turning(spindle, seen, probe)
     if sleep.foreign_s is not None:
         return record_monitor_wake(spindle, seen._replace(since_s=sleep.foreign_s), probe)
-    if spindle.quirks.query_is_suspect and (seen.answer.slow or sleep.confirmations):
+    if spindle.quirks.query_is_suspect and (seen.answer.waited or sleep.confirmations):
         # The disk stayed down for as long as it was not asked.
         spindle = with_quirks(spindle, asking_wakes=True, judged_s=seen.at_s)
     woke_after_first_query = probe.bridged and sleep.stopped and sleep.confirmations <= 1
-    if seen.answer.slow or woke_after_first_query:
+    if seen.answer.waited or woke_after_first_query:
         spindle = _with_query_suspected(spindle, seen)
     return _with_credit_until(spindle, sleep.confirmed_s)
 
@@ -471,11 +471,11 @@ def record_found_awake(spindle: Spindle, seen: Observation, probe: ProbePolicy) 
 def _with_query_suspected(spindle: Spindle, seen: Observation) -> Spindle:
     """The service's own power query may have woken the disk."""
     quirks = spindle.quirks
-    if quirks.asking_wakes is False and not seen.answer.slow:
+    if quirks.asking_wakes is False and not seen.answer.waited:
         # Power queries were shown not to wake this disk, so only a slow answer counts against them.
         return spindle
     spindle = with_quirks(spindle, ask_strikes=quirks.ask_strikes + 1, judged_s=seen.at_s)
-    if seen.answer.slow and spindle.quirks.ask_strikes >= STRIKES:
+    if seen.answer.waited and spindle.quirks.ask_strikes >= STRIKES:
         return with_quirks(spindle, asking_wakes=True)
     return spindle
 
@@ -512,7 +512,7 @@ def _with_slow_wake(spindle: Spindle, seen: Observation) -> Spindle:
         spindle = with_quirks(spindle, obeys=True, failures=0, fast_wakes=0, monitor_wakes=0, spin_up_s=mean_s)
         spindle = _with_sleep(spindle, outcome=Outcome.STOPPED, proven=True)
     # After another program's command the disk may have spun and gone down again. Only its odometer can rule that out.
-    spindle = _with_sleep(spindle, until_s=spindle.sleep.undisturbed_until_s, spin_up_s=seen.waited_s)
+    spindle = _with_sleep(spindle, credited_until_s=spindle.sleep.undisturbed_until_s, spin_up_s=seen.waited_s)
     return spindle._replace(turned_s=seen.at_s)
 
 
@@ -529,12 +529,12 @@ Record = Callable[[Spindle, Observation, ProbePolicy], Spindle]
 S, E = State, Evidence
 
 # This evidence changes no state. It changes how recently the disk is known to have been spinning.
-IN_ANY_STATE: dict[Evidence, Record] = {E.USED: record_use, E.MAY_HAVE_STOPPED: record_possible_stop}
+IN_ANY_STATE: dict[Evidence, Record] = {E.REQUEST_DATED: record_use, E.MAY_HAVE_STOPPED: record_possible_stop}
 
 # fmt: off
 TRANSITIONS: dict[tuple[State, Evidence], tuple[State, Record]] = {
     (S.UNSEEN,      E.REQUEST):         (S.SPINNING_UP, record_unknown),
-    (S.UNSEEN,      E.IN_USE):          (S.SPINNING,    record_turning),
+    (S.UNSEEN,      E.PROVEN_SPINNING): (S.SPINNING,    record_turning),
     (S.UNSEEN,      E.SAYS_SPINNING):   (S.SPINNING,    record_turning),
     (S.UNSEEN,      E.SAYS_SLOW):       (S.SLOW,        record_turning),
     (S.UNSEEN,      E.SAYS_STANDBY):    (S.ASLEEP,      record_found_asleep),
@@ -543,7 +543,7 @@ TRANSITIONS: dict[tuple[State, Evidence], tuple[State, Record]] = {
     (S.UNSEEN,      E.SUSPENDED):       (S.ASLEEP,      record_unknown),
     (S.UNSEEN,      E.PRESUMED):        (S.SPINNING,    record_nothing),
 
-    (S.SPINNING,    E.IN_USE):          (S.SPINNING,    record_turning),
+    (S.SPINNING,    E.PROVEN_SPINNING): (S.SPINNING,    record_turning),
     (S.SPINNING,    E.SAYS_SPINNING):   (S.SPINNING,    record_turning),
     (S.SPINNING,    E.SAYS_SLOW):       (S.SLOW,        record_turning),
     (S.SPINNING,    E.SAYS_STANDBY):    (S.ASLEEP,      record_found_asleep),

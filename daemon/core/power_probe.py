@@ -169,7 +169,7 @@ class PowerProbe:
         if self._foreign.run and answer.says is not Says.STANDBY:
             answer = Answer(Says.UNKNOWN)  # Another program's command may be why the disk spins, or was slow.
         if disk.probe_policy.on_trust:
-            answer = answer._replace(slow=False)  # It may have been hdparm that was slow to start.
+            answer = answer._replace(waited=False)  # It may have been hdparm that was slow to start.
         disk.learn(now, **evidence.quirks_shown_by(answer, disk))
         found = evidence.evidence_in(answer, disk, asked_s)
         if self._may_still_be_stopping(found, answer, now.s):
@@ -183,14 +183,14 @@ class PowerProbe:
 
     def _may_still_be_stopping(self, found: Evidence, answer: Answer, now_s: float) -> bool:
         disk, stopped_s = self._disk, self._disk.sleep.from_s
-        if found not in (Evidence.SAYS_SPINNING, Evidence.SAYS_SLOW) or answer.slow or disk.probe_policy.on_trust:
+        if found not in (Evidence.SAYS_SPINNING, Evidence.SAYS_SLOW) or answer.waited or disk.probe_policy.on_trust:
             return False
         return questions.is_stopping(disk) and stopped_s is not None and now_s < stopped_s + LONGEST_SPIN_DOWN_S
 
     def _on_silence(self, now: Now) -> None:
         found = evidence.evidence_in_silence(self._disk, self._if_unseen)
         self._disk.observe(found, now)
-        if found is Evidence.IN_USE:  # The disk is now known to spin, so its word can be tested.
+        if found is Evidence.PROVEN_SPINNING:  # The disk is now known to spin, so its word can be tested.
             self.want(Task.ASK)
 
     # Readings.

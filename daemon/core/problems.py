@@ -32,7 +32,7 @@ def problem_of_overdue(stop: Proposal, blocker: Member | None, log_veto: Veto | 
     `blocker` is the member that held the whole group back, and `log_veto` is the log's reason against the stop.
     """
     of_group = vetoes.veto_of(stop._replace(member=blocker)) if blocker else None
-    for veto in (vetoes.veto_of(stop), of_group if of_group and of_group.whole else None, log_veto):
+    for veto in (vetoes.veto_of(stop), of_group if of_group and of_group.holds_for_array else None, log_veto):
         if veto and veto.problem:
             return veto.why
     return problem_of(stop)

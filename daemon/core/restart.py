@@ -80,7 +80,7 @@ def _stored(disk: Disk, now: Now) -> StoredSleep:
     assert sleep.from_s is not None
     details = {
         "outcome": sleep.outcome,
-        "until_s": sleep.until_s,
+        "until_s": sleep.credited_until_s,
         "asked_s": sleep.confirmed_s,
         "confirmations": sleep.confirmations,
         "doubt_s": sleep.foreign_s,
@@ -119,7 +119,7 @@ def _carry_sleep_on(disk: Disk, now: Now) -> None:
     sleep = Sleep(
         from_s=stored.from_s,
         outcome=Outcome(details["outcome"]),
-        until_s=until_s,
+        credited_until_s=until_s,
         confirmed_s=None if until_s is None or confirmed_s is None else min(until_s, confirmed_s),
         confirmations=details.get("confirmations", 0),
         foreign_s=_time_s(details.get("doubt_s"), never=math.inf),

@@ -52,7 +52,7 @@ def on_joined(state: GroupState, event: e.Joined, now: Now) -> None:
     for device, member in state.members.items():
         if questions.is_unseen(member.disk):
             has_started = dry_run or device in event.just_started
-            member.probe.on_first_sight(Evidence.IN_USE if has_started else Evidence.SAYS_NOTHING)
+            member.probe.on_first_sight(Evidence.PROVEN_SPINNING if has_started else Evidence.SAYS_NOTHING)
         member.disk.note(now.s)
         if not group.idle:
             member.disk.log.between_periods(now.s, controller)
@@ -169,7 +169,9 @@ def on_resumed(state: GroupState, event: e.Resumed, now: Now) -> None:
 def _assumed_after_resume(disk: Disk, sample: Sample) -> Evidence:
     """What is taken to be true of a disk that cannot say whether it spins."""
     if disk.quirks.route == RUNTIME_PM and disk.sample.suspended and not sample.suspended:
-        return Evidence.IN_USE  # Runtime PM has sent it a start command, as it does when TLP's resume hook runs.
+        return (
+            Evidence.PROVEN_SPINNING
+        )  # Runtime PM has sent it a start command, as it does when TLP's resume hook runs.
     # The kernel starts a directly attached disk when the machine resumes. A USB disk may stay down.
     return Evidence.PRESUMED if disk.kind.at_first_sight else Evidence.SAYS_NOTHING
 

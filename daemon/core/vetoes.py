@@ -92,7 +92,7 @@ def requests_are_not_counted(proposal: Proposal) -> Veto | None:
 def worn(proposal: Proposal) -> Veto | None:
     if not proposal.disk.plan.worn or proposal.ordered:
         return None
-    return Veto(proposal.disk.plan.worn, DAY_S, problem=True, whole=False)
+    return Veto(proposal.disk.plan.worn, DAY_S, problem=True, holds_for_array=False)
 
 
 def no_clean_stop(proposal: Proposal) -> Veto | None:
@@ -105,7 +105,7 @@ def no_clean_stop(proposal: Proposal) -> Veto | None:
         reasons.append(f"After a change of hardware or firmware, `sudo spinwise clear {disk.info.device}` tries again")
     else:
         reasons.append(NEEDS_RUNTIME_PM.replace("only", "Only", 1) if reasons else NEEDS_RUNTIME_PM)
-    return Veto("it keeps spinning: " + ". ".join(reasons), LOOK_AGAIN_S, problem=True, whole=False)
+    return Veto("it keeps spinning: " + ". ".join(reasons), LOOK_AGAIN_S, problem=True, holds_for_array=False)
 
 
 # Reasons that pass.
@@ -132,7 +132,7 @@ def not_spinning(proposal: Proposal) -> Veto | None:
         or questions.is_asleep(disk)
         or (questions.may_be_asleep(disk) and not proposal.ordered)
     ):
-        return Veto("it is not spinning", 1.0, whole=False)
+        return Veto("it is not spinning", 1.0, holds_for_array=False)
     return None
 
 
@@ -140,21 +140,21 @@ def not_identified(proposal: Proposal) -> Veto | None:
     """The budget and the ban that apply may be another disk's. The reading before a stop may yet settle that."""
     if proposal.conditions.identified or not proposal.examined:
         return None
-    return Veto("it has not yet said which disk it is", LOOK_AGAIN_S, whole=False)
+    return Veto("it has not yet said which disk it is", LOOK_AGAIN_S, holds_for_array=False)
 
 
 def suspended_by_the_kernel(proposal: Proposal) -> Veto | None:
     if not proposal.disk.sample.suspended:
         return None
     why = "the kernel has suspended it (runtime PM), and a command would resume it"
-    return Veto(why, LOOK_AGAIN_S, problem=True, whole=False)
+    return Veto(why, LOOK_AGAIN_S, problem=True, holds_for_array=False)
 
 
 def backing_off(proposal: Proposal) -> Veto | None:
     retry_s = proposal.disk.retry_s
     if retry_s is None or proposal.now_s >= retry_s or proposal.ordered:
         return None
-    return Veto("its last stop failed", retry_s - proposal.now_s, whole=False)
+    return Veto("its last stop failed", retry_s - proposal.now_s, holds_for_array=False)
 
 
 def journal_would_wake(proposal: Proposal) -> Veto | None:
@@ -165,7 +165,7 @@ def journal_would_wake(proposal: Proposal) -> Veto | None:
     likely = proposal.routes if proposal.disk.quirks.failures else proposal.routes[:1]
     if RUNTIME_PM not in likely:
         return None
-    return Veto("the kernel's message about its stop would wake the journal's disk", 60.0, whole=False)
+    return Veto("the kernel's message about its stop would wake the journal's disk", 60.0, holds_for_array=False)
 
 
 def trial_of_a_degraded_array(proposal: Proposal) -> Veto | None:
@@ -187,7 +187,7 @@ def cannot_be_slowed(proposal: Proposal) -> Veto | None:
     can_answer = quirks.truthful and questions.power_query(disk) > PowerQuery.MAY_WAKE
     if has_command and can_answer and questions.is_ready(disk):
         return None
-    return Veto("it cannot be slowed", LOOK_AGAIN_S, whole=False)
+    return Veto("it cannot be slowed", LOOK_AGAIN_S, holds_for_array=False)
 
 
 _SELF_TESTS = {

@@ -90,7 +90,7 @@ class WakeCheck:
             disk.observe(Evidence.SERVED, now, waited_s=max(served.stall_s, start_wait_s), needs_platters=speed_tells)
         more_than_cached = served.completed >= MOST_CACHED_REQUESTS and not disk.probe_policy.on_trust
         if more_than_cached and disk.spindle.wake_is_presumed:
-            disk.observe(Evidence.IN_USE, now)
+            disk.observe(Evidence.PROVEN_SPINNING, now)
         return first_has_ended
 
     def on_counters(self, commands_are_running: bool, now: Now) -> None:

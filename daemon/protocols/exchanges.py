@@ -19,7 +19,7 @@ NEEDS_START, NO_ANSWER, TOO_SLOW = "needs-start", "no-answer", "too-slow"
 class Answer(NamedTuple):
     says: Says | None  # None is "nothing to report", which means "spinning" only from a disk that does report standby.
     dialect: str = ""
-    slow: bool = False  # The answer took as long as a spin-up.
+    waited: bool = False  # The answer took as long as a spin-up.
 
 
 class Ask(NamedTuple):

@@ -8,7 +8,7 @@ from spinwise.daemon.quirks import Quirks
 from spinwise.learner.records import Outcome
 
 SOUND = Quirks("ata", truthful=True, dialect="ata")
-SLEEP = Sleep(100.0, Outcome.STOPPED, until_s=110.0, confirmed_s=110.0, confirmations=2, starts=7)
+SLEEP = Sleep(100.0, Outcome.STOPPED, credited_until_s=110.0, confirmed_s=110.0, confirmations=2, starts=7)
 STATES = dict(zip(("unseen", "spins", "slow", "sent", "asleep", "doubt", "up"), State, strict=True))
 
 # Where a disk goes from each state. A dot: it stays, and nothing is recorded.
@@ -17,8 +17,8 @@ WALK = """
 REQUEST          up      .       spins   up      up      up      .
 SERVED           .       .       .       .       .       .       spins
 NO_COMPLETION    .       .       .       .       .       .       doubt
-IN_USE           spins   spins   .       .       .       .       .
-USED             unseen  spins   slow    sent    asleep  doubt   up
+PROVEN_SPINNING  spins   spins   .       .       .       .       .
+REQUEST_DATED    unseen  spins   slow    sent    asleep  doubt   up
 SAYS_SPINNING    spins   spins   spins   spins   spins   spins   .
 SAYS_SLOW        slow    slow    slow    slow    slow    slow    .
 SAYS_STANDBY     asleep  asleep  asleep  asleep  asleep  asleep  .
@@ -75,4 +75,4 @@ def test_the_delay_and_the_odometer_settle_a_sleep(waited_s, starts, outcome, un
         Observation(Evidence.READING, 201.0, reading={"starts": starts}),
     ):
         spindle = advance(spindle, seen, ProbePolicy())
-    assert (spindle.sleep.outcome, spindle.sleep.until_s) == (outcome, until_s)
+    assert (spindle.sleep.outcome, spindle.sleep.credited_until_s) == (outcome, until_s)

@@ -97,7 +97,7 @@ class Life:
             policy=timeout, min_timeout_s=MIN_TIMEOUT_S, cycles_per_day=self.per_day, slow_after_s=None
         )
         recalled = Recalled(DiskRows())
-        self.known = Disk(info, recalled, self.sampler.sample(), whole=True)
+        self.known = Disk(info, recalled, self.sampler.sample(), log_is_complete=True)
         self.state = GroupState([Member(self.known)], [recalled.controller], False, self.now)
         around, just_started = e.Surroundings(traced=self.traced), {DEVICE} if self.just_started else set()
         self.tell(e.Joined({DEVICE: (info, Plan(settings))}, around, True, [], just_started))
