@@ -82,7 +82,7 @@ def _reported(device: str, problem: str, shown: Mapping[str, Any]) -> Finding:
     what = f"The service says: {problem.rstrip('.')}."
     if shown["monitor_wakes"] >= STRIKES:
         what = "Commands have woken the disk twice running, so for a day spinwise takes each one for a request."
-        fix = "Once their sender skips a sleeping disk, end that. If no finding names it, `sudo spinwise why` does."
+        fix = "Once their sender skips a sleeping disk, end that."
         return Finding("service", (device,), what, fix, terms=POLL._replace(costs="Nothing."), lines=(clear,))
     # The rest, such as a self-test, pass by themselves or cannot be put right.
     fix = "After any change run `sudo spinwise reload`, and test the disk."

@@ -16,6 +16,7 @@ from spinwise.learner.settings import LEAST_SLOW_AFTER_S, SERVICE_LIFE_DAYS, Set
 from spinwise.learner.text import duration
 
 LEAST_WH_A_WAIT = 0.1  # nobody is advised to wait for less
+SHORTEST_LOG_S = 3600.0  # a shorter log says nothing of what a setting would save in a year
 LEAST_DAYS_TO_RAISE = 2.0  # a budget's first day is paid from its full bucket
 REPLAYED_FROM_SHARE = LEAST_SHARE / 4  # a change with a smaller estimate is not replayed
 HOW_TO_SET = "Put this at the top of /etc/spinwise/spinwise.toml, and run `sudo spinwise reload`:"
@@ -36,6 +37,8 @@ def about_unnamed_jobs(rhythms: list[Rhythm], scenario: Scenario) -> Iterator[Ad
 def about_settings(
     settings: Settings, scenario: Scenario, figures: Figures, can_slow: bool | None = None
 ) -> Iterator[Advice]:
+    if scenario.trace.span_s < SHORTEST_LOG_S:
+        return
     before = Estimate.of(scenario)
     for what, line, changes in _changes(settings, figures, can_slow):
         after = replace(scenario, standing=changed(scenario.standing, changes))

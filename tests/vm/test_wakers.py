@@ -6,14 +6,13 @@ import time
 
 import pytest
 from artefacts import TRIXIE
-from emulated.kinds import SAS, SATA, SATA_ON_SAS
+from emulated.kinds import SATA, SATA_ON_SAS
 from guest import FROM_A_LOGIN, MKFS, boot, read_command, wait_for
 from installed import table
 
 pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("watch")]
 
-NEAR, FAR, THIRD = ALL = [kind._replace(spin_up_s=3) for kind in (SATA_ON_SAS, SAS, SATA)]
-DISKS = NEAR, FAR
+NEAR, FAR = DISKS = [kind._replace(spin_up_s=3) for kind in (SATA_ON_SAS, SATA)]
 FREELY = {"cycles_per_day": "unlimited"}
 FILES = {
     "/etc/docker/daemon.json": '{"bridge": "none", "iptables": false, "ip6tables": false}',
@@ -30,7 +29,7 @@ WRITE = "echo a line | dd of=/data/log conv=fsync,notrunc status=none"
 
 @pytest.fixture(scope="module")
 def running_guest():
-    with boot(TRIXIE, ALL) as guest:
+    with boot(TRIXIE, DISKS) as guest:
         for path, text in FILES.items():
             guest.write(path, text)
         guest.run("ip link set lo up; systemctl unmask smartmontools; systemctl daemon-reload")
@@ -80,7 +79,7 @@ def test_a_container_that_reads_through_a_pool_is_named_with_its_file_and_no_oth
     guest.run(f"podman run -d --name films --network none {volumes} --rootfs /root/box /bin/sh -c '{script}'")
     undo("podman rm -ft0 films; rm /root/box/go")
     service.start(*map(table, DISKS))
-    guest.run(read_command(FAR.path))  # a SAS disk is left alone until it is seen to spin
+    guest.run(read_command(FAR.path))
     wait_for(lambda: all(guest.record(disk).asleep for disk in DISKS), "both disks to stop")
     since_s = time.time()
 
@@ -161,17 +160,17 @@ def test_a_wake_goes_to_a_container_that_has_been_removed_or_to_the_command_befo
 def test_a_long_burst_goes_to_the_container_that_kept_the_disk_busy(guest, service, docker, mount, undo):
     """`ls` begins one of the bursts, and the other began before the service did: case 71."""
     mount(NEAR, "/mnt/near")
-    mount(THIRD, "/mnt/third")
+    mount(FAR, "/mnt/far")
     guest.run(f"mkdir /mnt/near/folder; head -c 1M /dev/zero > /mnt/near/film; mkfifo /run/{{cam,copier}}; {FORGET}")
     undo("docker rm -f cam copier; systemctl stop feed || true; rm /run/{cam,copier}")
-    for name, folder in (("cam", "third"), ("copier", "near")):
+    for name, folder in (("cam", "far"), ("copier", "near")):
         write = "dd if=/feed of=/data/film bs=4k conv=sync,notrunc oflag=direct"
         guest.run(f"{RUN} -d --name {name} -v /mnt/{folder}:/data -v /run/{name}:/feed box {write}")
     # It starts no program, so that a slow machine leaves no idle period between the writes.
     feed = "exec 3<> <(:); while ((SECONDS < {})); do echo; read -t 0.2 -u 3 || true; done > /run/{}"
     guest.write("/run/feed", feed.format(3600, "cam"))
     guest.run("systemd-run --collect --unit feed bash /run/feed")
-    service.start(table(NEAR, **FREELY), table(THIRD, 30))
+    service.start(table(NEAR, **FREELY), table(FAR, 30))
     began_s = time.time()
     guest.run(read_command(NEAR.path))
 
@@ -184,10 +183,10 @@ def test_a_long_burst_goes_to_the_container_that_kept_the_disk_busy(guest, servi
     assert found["ls"]["wakes"] == 1
     assert found["dd (container copier)"]["saved_wh"][-1] > copied_wh / 2 > 2 * found["ls"]["saved_wh"][-1]
 
-    assert guest.record(THIRD, began_s).times("stop") == []
-    assert "dd (container cam)" in guest.run(f"spinwise why {THIRD.path}")
+    assert guest.record(FAR, began_s).times("stop") == []
+    assert "dd (container cam)" in guest.run(f"spinwise why {FAR.path}")
     guest.run("systemctl stop spinwise; docker rm -f cam")
-    assert "dd (container cam)" in guest.run(f"spinwise report --disk {THIRD.path}")
+    assert "dd (container cam)" in guest.run(f"spinwise report --disk {FAR.path}")
 
 
 def test_why_report_and_doctor_give_the_same_advice_and_only_for_what_recurs(guest, service, docker, mount, undo):
@@ -195,33 +194,36 @@ def test_why_report_and_doctor_give_the_same_advice_and_only_for_what_recurs(gue
 
     def advice(command):
         listed = json.loads(guest.run(f"spinwise {command} --json || true"))["advice"]
-        return [one for one in listed if one["source"] != "setting"]
+        # The service may also have given the disk up for a day, since commands keep waking it.
+        return [one for one in listed if one["concerns"] != "service"]
 
     def start_smartd(directives):
-        guest.write("/etc/smartd.conf", f"{THIRD.path} -d sat -a {directives}\n")
+        guest.write("/etc/smartd.conf", f"{FAR.path} -d sat -a {directives}\n")
         guest.run("systemctl restart smartmontools")
 
     mount(NEAR, "/mnt/near")
     undo("systemctl stop smartmontools; docker rm -f jellyfin")
-    service.start(table(NEAR, **FREELY), table(THIRD, **FREELY))
-    guest.side_by_side(read_command(disk.path) for disk in (NEAR, THIRD))
+    service.start(table(NEAR, **FREELY), table(FAR, **FREELY))
+    guest.side_by_side(read_command(disk.path) for disk in (NEAR, FAR))
     see_asleep(guest, service, NEAR)
-    since_s = see_asleep(guest, service, THIRD)
+    since_s = see_asleep(guest, service, FAR)
     start_smartd("-n standby,q")
     guest.run(f"{FROM_A_LOGIN} smartctl -q silent -A {NEAR.path} || true")
-    for disk in (NEAR, THIRD):
+    for disk in (NEAR, FAR):
         see_asleep(guest, service, disk)
         assert len(guest.record(disk, since_s).times("start")) == 1
     shown = json.loads(guest.run("spinwise why --json"))
     once = [culprit for disk in shown["disks"] for culprit in disk["culprits"] if culprit["wakes"]]
     assert sorted(culprit["program"] for culprit in once) == ["smartctl", "smartd"]
     assert {(culprit["every_s"], culprit["saved_wh_a_year"]) for culprit in once} == {(None, None)}
-    assert [one for one in shown["advice"] if one["source"] != "setting"] == []
+    assert shown["advice"] == []
 
-    since_s = time.time()
+    service.forget()
     start_smartd("")
-    guest.run(f"{RUN} -d --name jellyfin -v /mnt/near:/data box sh -c 'while sleep 3; do {WRITE}; done'")
-    wait_for(lambda: len(guest.record(THIRD, since_s).times("start")) >= 4, "smartd to wake its disk again and again")
+    guest.run(f"{RUN} -d --name jellyfin -v /mnt/near:/data box sh -c 'while sleep 2; do {WRITE}; done'")
+    service.start(table(NEAR, **FREELY), table(FAR, **FREELY))
+    since_s = time.time()
+    wait_for(lambda: len(guest.record(FAR, since_s).times("start")) >= 4, "smartd to wake its disk again and again")
     expected = ["smartd", "dd (container jellyfin)"]
     wait_for(lambda: [one["concerns"] for one in advice("why")] == expected, "the advice")
     lists = [
@@ -235,9 +237,9 @@ def test_why_report_and_doctor_give_the_same_advice_and_only_for_what_recurs(gue
         guest.run("spinwise why"),
         guest.run("spinwise report --html /run/page > /dev/null; cat /run/page"),
     ):
-        assert re.findall(r"\d\. (?:Problem|Advice): (.*?), on ", text)[:2] == expected
+        assert re.findall(r"\d\. (?:Problem|Advice): (?!service)(.*?), on ", text)[:2] == expected
 
     service.follow(printed)
-    since_s = see_asleep(guest, service, THIRD)
-    wait_for(lambda: len(guest.record(THIRD, since_s).commands("check power mode")) >= 3, "smartd's next rounds")
-    assert guest.record(THIRD, since_s).times("start") == []
+    since_s = see_asleep(guest, service, FAR)
+    wait_for(lambda: len(guest.record(FAR, since_s).commands("check power mode")) >= 6, "smartd's next rounds")
+    assert guest.record(FAR, since_s).times("start") == []
