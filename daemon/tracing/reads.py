@@ -15,9 +15,13 @@ def only_metadata(reads: Collection[Read]) -> bool:
     File systems mark their requests for metadata, but ext4's read-ahead of metadata is marked like a file's. That
     read-ahead is known by lying beside a marked request. The trace may be cut off before the marked request comes, and
     then the read-ahead of inodes is known by coming as a row of single blocks, where a file's would be one request.
+    The listing of lost+found has no marked request at all. It reads ahead one block and then the next four, where a
+    file's read-ahead would double.
     """
     marked = {read.sector for read in reads if read.metadata}
     single_blocks = {read.sector for read in reads if read.ahead and read.sectors <= BLOCK_SECTORS}
+    four_blocks = {read.sector for read in reads if read.ahead and read.sectors == 4 * BLOCK_SECTORS}
+    marked |= {sector for sector in single_blocks if sector + BLOCK_SECTORS in four_blocks}
 
     def is_metadata(read: Read) -> bool:
         if read.metadata:

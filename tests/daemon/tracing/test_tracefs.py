@@ -100,6 +100,8 @@ def inode_table(from_sector, blocks):
         ([b"RM 74000 + 8", *inode_table(8200, 32), b"RM 8192 + 8"], True),
         ([b"RM 74000 + 8", *inode_table(8200, 5)], True),  # the trace was cut off
         ([b"RM 74000 + 8", b"RA 74008 + 32"], True),  # lost+found
+        ([b"RA 74008 + 8", b"RA 74016 + 32"], True),  # the same, after a pause in which another disk spun up
+        ([b"RA 74008 + 32", b"RA 74040 + 64"], False),
         ([b"RAM 640 + 32", b"RSM 900000 + 32"], True),  # XFS and btrfs
         ([b"RM 74000 + 8", b"RA 270000 + 8", b"RM 74008 + 8"], False),  # a small file
         ([b"RM 74000 + 8", b"RA 74008 + 1024"], False),
