@@ -45,7 +45,10 @@ def test_install_starts_the_same_unit_and_uninstall_undoes_it(guest, bare, undo)
 def test_a_running_service_moves_from_pip_to_a_private_environment_and_on_to_a_package(guest, bare, undo, tmp_path):
     """This is the part of `make install` that runs as root. The build is done here, where it is quick."""
     subprocess.run([PROJECT / "packaging/lay-out", "private", tmp_path / "root", "/usr/bin/python3"], check=True)
+    # The guest has the same libraries already, and sending them would take minutes.
+    subprocess.run("rm -r root/usr/local/lib/spinwise/*", shell=True, cwd=tmp_path, check=True)
     guest.run("mkdir /srv/built; tar -xC /srv/built", stdin=archive_of(tmp_path / "root"))
+    guest.run(f"cp -al '{LIBRARIES}'/* /srv/built/usr/local/lib/spinwise/")
     bare.put_clone()
     as_root = f"python3 -IBS {CLONE}/packaging/as_root.py"
     guest.run(f"cp {SPINWISE} /srv/from-pip")
