@@ -171,7 +171,8 @@ def empty_environment(folder: Path) -> None:
     if not (folder / "pyvenv.cfg").exists():
         return
     for path in (folder / "bin").iterdir():
-        if path.name.lower().startswith(("python", "activate")) or was_written_by_pip(path, folder):
+        leads_to_python = path.is_symlink() and path.readlink().name.startswith("python")
+        if leads_to_python or path.stem.lower() == "activate" or was_written_by_pip(path, folder):
             path.unlink()
     remove_folders(*folder.glob("lib/python3*"), *folder.glob("include/python3*"), folder / "share/man")
     for name in ("pyvenv.cfg", "pipx_metadata.json"):
