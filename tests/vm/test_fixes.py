@@ -213,7 +213,7 @@ def test_drivetemps_reader_is_named_and_reaches_the_disk_no_more_after_the_fix(g
     guest.run("echo drivetemp > /etc/modules-load.d/fans.conf; systemctl restart systemd-modules-load")
     undo("rm /etc/modules-load.d/fans.conf; modprobe -r drivetemp")
     assert commands_for_a_reading() > 0
-    wait_for(lambda: "fanctl" in str(service.status(THIRD)["commands"]), "the service to see the reader")
+    wait_for(lambda: "fanctl" in str(service.shown(THIRD)["commands"]), "the service to see the reader")
     printed = guest.run("spinwise doctor", status=1)
     assert "Problem: drivetemp" in printed and "read by fanctl" in " ".join(printed.split())
     service.follow(printed)
@@ -344,7 +344,7 @@ def test_a_home_server_goes_from_never_sleeping_to_sleeping(guest, service):
     guest.run(f"rm /run/copies; {PLAY}")
     guest.wait_until("test -e /run/copies")
     assert guest.record(SPARE).asleep
-    print(why := guest.run("spinwise why"))
+    print(why := guest.run(f"spinwise why {FILMS.path}"))
     guest.run("systemctl stop smartmontools fans {probe,copy}.{timer,service}; spinwise doctor --undo")
     assert guest.run("find /etc/systemd/system/{copy,probe}.* /etc/spinwise -name '*.conf' -o -name fixes") == ""
     assert "player" in why
