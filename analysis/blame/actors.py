@@ -59,8 +59,11 @@ class Cast:
         """With each actor's name in place of the program's. A pool is left out where its user was seen."""
         users = [cause for cause in causes if not ((row := go_between(cause.program)) and row.local)]
         if behind := next((cause for cause in users if cause.kind != "command"), None):
-            first = any(cause.first for cause in causes if cause not in users)
-            causes = tuple(replace(cause, first=True) if first and cause is behind else cause for cause in users)
+            pools = [cause for cause in causes if cause not in users]
+            # The user has then done more than list folders, if the pool has read files.
+            reads_files = behind.kind == "metadata" and any(cause.kind == "read" for cause in pools)
+            first, kind = any(cause.first for cause in (behind, *pools)), "read" if reads_files else behind.kind
+            causes = tuple(replace(cause, first=first, kind=kind) if cause is behind else cause for cause in users)
         return tuple(replace(cause, program=self._name(cause)) for cause in causes)
 
     def _name(self, cause: Cause) -> str:

@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
+from spinwise.daemon.tracing.reads import BLOCK_SECTORS
 from spinwise.daemon.tracing.tracer import LONGEST_MUTE_S, NAMELESS, OURSELVES, Layers, Sighting, Tracer
 from spinwise.daemon.tracing.unnamed import Unnamed
 
 HEAVY_EVENTS = 128  # A sample ends after this many events.
+READ_AHEAD_WEIGHT = 1 / 8
 FIRST_MUTE_S = 2.0  # The pause after a sample is twice as long each time, up to LONGEST_MUTE_S.
 IDLE_WINDOW_S = 5.0  # a flood above an idle disk is left untraced for this long, and then sampled again
 
@@ -27,8 +29,8 @@ class Watch:
     """How many events of one group have been traced in the present sample."""
 
     layers: dict[str, Layers]  # by device
-    on_disks: int = 0
-    above: int = 0
+    on_disks: float = 0
+    above: float = 0
     above_muted_s: float | None = None  # when a flood above the disks was switched off
     muted_s: float | None = None  # when the last sample of a burst ended
     mute_s: float = FIRST_MUTE_S  # how long after that the next one begins
@@ -41,12 +43,12 @@ class Watch:
     def traces_above(self) -> bool:
         return self.traces_disks and self.above < HEAVY_EVENTS
 
-    def count(self, on_disk: bool) -> bool:
+    def count(self, on_disk: bool, weight: float) -> bool:
         """Counts an event. Returns False for one that is over the limit, and is to be dropped."""
         if on_disk and self.traces_disks:
-            self.on_disks += 1
+            self.on_disks += weight
         elif not on_disk and self.traces_above:
-            self.above += 1
+            self.above += weight
         else:
             return False
         return True
@@ -174,7 +176,7 @@ class TraceReader(Generic[G]):
                 watch = self._watches[group]
                 device = None if sighting.kind == "dirty" else disk  # a disk's own page cache has the disk's key
                 if sighting.kind != "command":
-                    if not watch.count(on_disk=device is not None):
+                    if not watch.count(device is not None, _weight_of(sighting)):
                         continue
                     if not watch.traces_above:
                         self.stale = True
@@ -207,3 +209,9 @@ class TraceReader(Generic[G]):
                     filters.devices.update(layers.tops)
                     filters.caches.update(layers.caches)
         return filters
+
+
+def _weight_of(sighting: Sighting) -> float:
+    """ext4 reads 32 single blocks ahead of an inode, so a few lookups would fill a sample before any file is read."""
+    read = sighting.read
+    return READ_AHEAD_WEIGHT if read and read.ahead and read.sectors <= BLOCK_SECTORS else 1.0

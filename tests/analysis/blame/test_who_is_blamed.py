@@ -119,6 +119,9 @@ def test_the_program_that_was_seen_behind_a_pool_takes_its_place():
     player = Cause("mpv", "session-1.scope", "read", False)
     [culprit] = ranked([(*visit, player) for visit in now_and_then(("mergerfs", "pool.service"))]).culprits
     assert (culprit.program, culprit.wakes) == ("mpv", 6)
+    lister = replace(player, kind="metadata")
+    [culprit] = ranked([(*visit, lister) for visit in now_and_then(("mergerfs", "pool.service"))]).culprits
+    assert (culprit.kinds, culprit.metadata_wakes) == (["read"], 0)
     beside_samba = ranked([(*visit, player) for visit in now_and_then(("smbd", "smbd.service"))]).culprits
     assert {one.name: one.wakes for one in beside_samba} == {"a Samba client": 6, "mpv": 0}
 

@@ -9,7 +9,7 @@ from spinwise.analysis.blame.ranking import rank
 from spinwise.cli import logged, report, why
 from spinwise.daemon.host.simulated import firmware
 from spinwise.daemon.tracing.simulated import SimulatedTracer
-from spinwise.daemon.tracing.tracer import Who
+from spinwise.daemon.tracing.tracer import Read, Sighting, Who
 
 ABOVE_STANDBY_W = 5.51
 BOX = f"docker-{'ab' * 32}.scope"
@@ -132,3 +132,12 @@ def test_a_removed_container_keeps_its_name_unless_reading_that_could_have_woken
     del scene.tracer.containers[BOX]
     machine.wait(10)
     assert [one.container for one in scene.culprits().values()] == [name]
+
+
+def test_a_small_file_that_is_read_after_several_cold_lookups_is_no_listing(scene):
+    scene.touch(LS, then=200)
+    lookups = [Read(80_000 * table + 8 * block, 8, not block, bool(block)) for table in range(6) for block in range(33)]
+    for read in (*lookups, Read(9_000_000, 64, ahead=True)):
+        scene.tracer._seen.append(Sighting(scene.machine.host.now_s(), "/dev/sda", "read", Who("cat"), read=read))
+    scene.machine.use(scene.disk, then=10)
+    assert scene.culprits()["cat"].kinds == ["read"]
