@@ -116,7 +116,7 @@ def test_a_pool_that_a_container_scans_under_memory_pressure_sleeps_after_the_fi
     wait_until_held(guest, "/mnt/first", "/mnt/second", entries=10 * FOLDERS)
     wait_until_asleep(guest, *DISKS)
     assert measure("after doctor --fix", SCANS) == (0, 0)
-    print(shown := guest.run("spinwise status /srv/pool"))
+    print(shown := guest.run("spinwise status /mnt/first; spinwise status /mnt/second"))
     assert shown.count("entries held in") == 2
 
     asleep_s = time.time()
@@ -225,6 +225,8 @@ def test_a_disk_can_be_unplugged_while_its_listings_are_held(guest, service, und
     guest.wait_until("test $(pgrep -c spinwise-lists) = 1")
     guest.run("umount /mnt/gone || true; echo - - - | tee /sys/class/scsi_host/host*/scan")
     guest.wait_for_disks([SECOND.path])
+    # ext4 complains when it is unmounted from a disk that has gone. Nothing may be said of any other disk.
+    assert [line for line in guest.harm() if name not in line] == []
     assert guest.name_of(SECOND) == name  # the kernel gives a name out again only once the old device is closed
     guest.run(f"mount -o noatime {SECOND.path} /mnt/gone")
     guest.wait_until(f"{read_command(SECOND.path)}; grep -q '\"held\"' {STATUS}")
