@@ -142,7 +142,8 @@ def test_doctor_follows_a_cron_job_into_a_script_only_while_its_disk_spins(guest
 def test_a_log_on_the_managed_disk_never_wakes_it_and_loses_nothing_in_a_clean_shutdown(guest, service, undo):
     # The kernel is told to write back at once, so that a late write would show within the test.
     mount(guest, undo, STATE, "commit=1")
-    guest.run(f"""echo '{DISK.path} {STATE} ext4 defaults' > /etc/fstab; systemctl daemon-reload
+    guest.run(f"""echo '{DISK.path} {STATE} ext4 x-systemd.device-timeout=10min' > /etc/fstab
+        systemctl daemon-reload
         sysctl vm.dirty_expire_centisecs=100 vm.dirty_writeback_centisecs=100""")
     undo("systemctl stop spinwise; : > /etc/fstab; systemctl daemon-reload")
     began_s = time.time()
