@@ -15,6 +15,8 @@ from spinwise.daemon.protocols.commands import Action
 
 # These send SMART commands of their own.
 _DIRECT_SENDERS = ("smartctl", "smartd", "udisksd", "hdparm", "hddtemp", "skdump", "spinwise")
+# The module's own first commands go out under the name of the program that loads it.
+_LOADERS = ("modprobe", "insmod", "systemd-modules", "systemd-udevd", "(udev-worker)")
 # These read every sensor, or are often set to read the disks'.
 _SENSOR_READERS = ("sensord", "fan2go", "coolercontrold", "thinkfan", "node_exporter", "prometheus-node", "netdata")
 _HARM = "Its command wakes a stopped disk, and can time out during the spin-up, after which the kernel resets the disk."
@@ -33,7 +35,8 @@ def drivetemp(machine: Machine) -> Iterator[Finding]:
 
 def _finding(machine: Machine, disk: DiskInfo) -> Finding:
     rows = machine.status(disk).get("commands") or ()
-    seen = [row for row in rows if row["action"] == Action.SMART and row["program"] not in (None, *_DIRECT_SENDERS)]
+    others = (None, *_DIRECT_SENDERS, *_LOADERS)
+    seen = [row for row in rows if row["action"] == Action.SMART and row["program"] not in others]
     seen.sort(key=lambda row: (-row["wakes"], -row["count"]))
     readers = [machine.sender(row["program"], row["unit"]) for row in seen]
     runs_fans = "drivetemp" in machine.text("/etc/fancontrol")

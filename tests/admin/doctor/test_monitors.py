@@ -57,6 +57,7 @@ def test_a_fan_controller_that_reads_drivetemp_is_a_problem_and_is_named(root):
     root.write("/etc/fancontrol", "DEVNAME=hwmon1=nct6775 hwmon3=drivetemp\n")
     root.finds(BOTH[:1], "is read by fancontrol.", "First give fancontrol another sensor")
     root.sees(SDA, "cat", "fancontrol.service", "smart", count=1, every_s=None)
+    root.sees(SDA, "systemd-modules", "systemd-modules-load.service", "smart", count=1, every_s=None)
     root.finds(BOTH[:1], "is read by cat in fancontrol.service.")
     root.told[SDA.device]["commands"][0] |= {"count": 9, "wakes": 3, "every_s": 60}
     modules = root.write("/etc/modules", "coretemp\ndrivetemp\n")
