@@ -52,7 +52,7 @@ def test_a_dry_run_is_no_problem_and_comes_with_the_command_that_ends_it(root):
     ("shown", "fix", "serious"),
     [
         (Quirks(harm="a read failed"), "sudo spinwise clear /dev/sda", True),
-        (Quirks(monitor_wakes=9), "does. sudo spinwise clear /dev/sda", True),
+        (Quirks(monitor_wakes=9), "end that. sudo spinwise clear /dev/sda", True),
         (Quirks(failures=1), "--test /dev/sda", True),
         (Quirks(), "--test /dev/sda", False),
     ],
