@@ -59,6 +59,7 @@ class Bursts:
         self._openers = openers
         self._recent: dict[Access, float] = {}  # each with when it was last seen
         self._unsettled: set[Access] = set()  # the pool's accesses that are new since the last look
+        self._held: list[Access] = []  # those that were new at the last look, and had reached the disk
         self._told: dict[Who, list[str]] | None = None  # of the present burst
         self._busy_s = -math.inf
 
@@ -76,18 +77,22 @@ class Bursts:
             if now_s - at_s <= (WRITTEN_WITHIN_S if access.wrote else READ_WITHIN_S)
         }
         # A pool opens a file on its disk before the kernel reports who has opened it on the pool.
-        settled, self._unsettled = self._recent.keys() - self._unsettled, set()
+        unsettled, due = self._unsettled, self._held
+        self._unsettled, self._held = set(), []
         if busy:
             self._busy_s, self._told = now_s, self._told or {}
         if self._told is None or now_s - self._busy_s > QUIET_S:
             unexplained, self._told = self._told == {}, None
             return [None] * unexplained
+        if now_s - self._busy_s < READ_WITHIN_S / 2:
+            due += [access for access in self._recent if access not in unsettled]
+            self._held = [access for access in self._recent if access in unsettled]
         news: list[Access | None] = []
         # A read is reported only once it has ended, and a file that is written was opened too.
-        for who, path, wrote in sorted(filter(settled.__contains__, self._recent), key=lambda access: not access.wrote):
+        for who, path, wrote in sorted(due, key=lambda access: not access.wrote):
             user = (self._openers.user_of(path) or who) if who.program == POOL else who
             told = self._told.get(user, [])
-            if now_s - self._busy_s < READ_WITHIN_S / 2 and path not in told and len(told) < MOST_LINES:
+            if path not in told and len(told) < MOST_LINES:
                 self._told[user] = [*told, path]
                 news.append(Access(user, path, wrote))
         return news

@@ -29,7 +29,7 @@ def test_what_a_pool_reads_is_put_down_to_whoever_opened_it_there():
         bursts.see(Access(POOL, f"/mnt/disk1/{name}", False), 0.0)
     assert bursts.look(True, 0.1) == []
     openers.see(PLAYER, "/media/film.mkv", 0.2)  # the kernel reports this only once the pool has opened the file
-    assert [access.who for access in bursts.look(False, 0.6)] == [PLAYER, POOL]
+    assert [access.who for access in bursts.look(False, 3.0)] == [PLAYER, POOL]  # however late the next look
 
 
 def test_two_files_or_folders_of_one_name_go_to_their_own_readers_or_to_nobody():

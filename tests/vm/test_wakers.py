@@ -87,7 +87,7 @@ def test_a_container_that_reads_through_a_pool_is_named_with_its_file_and_no_oth
     undo("systemctl stop watch; rm /run/watched")
     guest.wait_until("grep -q Ctrl-C /run/watched")
     guest.run("echo > /root/box/go")
-    guest.wait_until("grep -q poster /run/watched && grep -q woken /run/watched")
+    guest.wait_until("grep -q poster /run/watched && grep -q film.mkv /run/watched && grep -q woken /run/watched")
     watched = guest.run("cat /run/watched")
     assert "woken by sh\n" in watched  # the service's tracer, too, sees through the pool
     for path in ("/mnt/near/a film.mkv", "/direct/poster"):
