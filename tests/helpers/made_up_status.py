@@ -19,6 +19,7 @@ def disk(letter="a", **changes):
         "identity": f"SERIAL-{letter}",
         "label": f"/mnt/disk{string.ascii_lowercase.index(letter) + 1}",
         "model": "EXAMPLE HD8000",
+        "serial": None,
         "group": None,
         "state": "spinning",
         "slow": False,

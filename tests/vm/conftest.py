@@ -10,7 +10,7 @@ import pytest
 from guest import boot
 from installed import Service
 
-LONGEST_FIRST = ("bookworm", "trixie", "disks", "states", "listings", "home", "trials", "dock", "runtime", "unit")
+LONGEST_FIRST = ("bookworm", "trixie", "fixes", "disks", "states", "unit", "listings", "home", "trials", "dock")
 
 
 def pytest_collection_modifyitems(items):

@@ -13,6 +13,7 @@ from stored_day import CONFIG, FIXTURES, plug_in
 
 from spinwise.admin.log.views import opened
 from spinwise.daemon.log import database, format, rows, spool
+from spinwise.daemon.quirks import quirks_of
 from spinwise.learner.budget import Budget
 from spinwise.learner.controller import Controller
 from spinwise.learner.events import Busy, Cut, Event, Idle
@@ -65,7 +66,10 @@ def test_it_opens_whole_and_reading_changes_nothing(machine, stored):
         assert [[type(event).__name__, event.at_s] for event in history.events] == events
         with opened(machine.dirs) as db:
             [row] = db.execute("SELECT * FROM all_disks WHERE identity = ?", (disk.info.identity,))
-        assert json.loads(row.traits).items() >= facts["status"]["shown"].items()
+        stored = json.loads(row.traits)
+        if "restarts" not in stored:  # from format 4 on, it is worked out from the route
+            stored = quirks_of(stored, stored["bus"]).shown()
+        assert stored.items() >= facts["status"]["shown"].items()
         assert rows.tally_of(row).stops == len(facts["stops_s"])
         assert rows.tally_of(row).stored().items() >= json.loads(row.tally).items()  # No stored name has changed.
     assert (machine.dirs.log.read_bytes(), machine.dirs.spool.read_bytes()) == before
