@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spinwise.admin.listings import mounted
-from spinwise.admin.listings.keeping import Answer, Keeping
+from spinwise.admin.listings.keeping import Answer, Keeping, spare_bytes
 from spinwise.admin.listings.layout import Refused
 from spinwise.admin.listings.locks import lock_what_is_touched
 from spinwise.admin.listings.mounted import FileSystem
@@ -202,7 +202,9 @@ class Keeper:
             except OSError as error:
                 keeping.on_mishap(f"no process could be started for it ({error.strerror})", now_s)
         if kept.worker and kept.asks_bytes is not None:
-            answer = keeping.answer(kept.asks_bytes, room_bytes, mounted.memory_bytes("MemAvailable"), may_read)
+            others = (other.keeping for other in self._kept.values() if other is not kept)
+            spare = spare_bytes(mounted.memory_bytes("MemAvailable"), mounted.memory_bytes("MemTotal"), others)
+            answer = keeping.answer(kept.asks_bytes, room_bytes, spare, may_read)
             if answer is Answer.WAIT_FOR_MEMORY:
                 return now_s + LOOK_FOR_MEMORY_S
             if answer is not Answer.WAIT_FOR_DISK:

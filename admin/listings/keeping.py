@@ -1,5 +1,6 @@
 """When one file system is walked, how much it may lock, and what its owner is told. Pure."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -7,6 +8,7 @@ SETTLE_S = 2.0  # without a write, before a refresh
 LONGEST_UNSETTLED_S = 300.0  # a refresh comes after this long even if the writes go on
 REST_FACTOR = 20  # between two refreshes lie this many times the processor time of the first
 RETRY_S = 3600.0  # a file system that was left out is looked at again after this long, if it has been written
+RESERVE_SHARE = 0.05  # of all memory, which stays available whatever the limit allows
 
 
 class Answer(Enum):
@@ -57,13 +59,13 @@ class Keeping:
     def begin(self) -> None:
         self.walking, self.was_walked, self.behind_s = True, True, None
 
-    def answer(self, asks_bytes: int, room_bytes: int, available_bytes: int, may_read: bool) -> Answer:
+    def answer(self, asks_bytes: int, room_bytes: int, spare_bytes: int, may_read: bool) -> Answer:
         """`asks_bytes` is the total that the worker would hold. It is 0 from one that holds nothing."""
         if not may_read:
             answer = Answer.WAIT_FOR_DISK
         elif max(asks_bytes, self.needs_bytes or 0) > room_bytes:
             answer, self.share_bytes = Answer.NO_ROOM, 0
-        elif asks_bytes - self.share_bytes > available_bytes // 2:
+        elif asks_bytes - self.share_bytes > spare_bytes // 2:
             answer = Answer.WAIT_FOR_MEMORY
         else:
             answer, self.share_bytes = Answer.GO, max(self.share_bytes, asks_bytes)
@@ -90,3 +92,9 @@ class Keeping:
     def _finish(self, rest_until_s: float) -> None:
         self.walking, self.waits_for, self.rest_until_s = False, None, rest_until_s
         self.entries, self.needs_bytes, self.share_bytes, self.refusal = None, None, 0, ""
+
+
+def spare_bytes(available_bytes: int, total_bytes: int, others: Iterable[Keeping]) -> int:
+    """The memory that one file system may draw on. Others that are being walked may not have locked their share yet."""
+    promised_bytes = sum(other.share_bytes for other in others if other.walking and not other.waits_for)
+    return max(available_bytes - round(RESERVE_SHARE * total_bytes) - promised_bytes, 0)

@@ -1,6 +1,6 @@
 """When a file system is walked, and how much it may take, in simulated time."""
 
-from spinwise.admin.listings.keeping import LONGEST_UNSETTLED_S, RETRY_S, SETTLE_S, Answer, Keeping
+from spinwise.admin.listings.keeping import LONGEST_UNSETTLED_S, RETRY_S, SETTLE_S, Answer, Keeping, spare_bytes
 
 MB, PLENTY = 1_000_000, 10**12
 
@@ -44,6 +44,19 @@ def test_growth_waits_for_the_disk_and_for_free_memory_and_ends_at_the_limit():
     assert keeping.share_bytes == 11 * MB
     assert keeping.answer(51 * MB, 50 * MB, PLENTY, may_read=True) is Answer.NO_ROOM
     assert keeping.share_bytes == 0
+
+
+def test_file_systems_that_grow_together_or_in_small_steps_leave_the_machine_a_reserve():
+    total, available, together = 2000 * MB, 300 * MB, [Keeping(0) for _ in range(4)]
+    for keeping in together:
+        keeping.begin()
+        others = [other for other in together if other is not keeping]
+        keeping.answer(90 * MB, PLENTY, spare_bytes(available, total, others), may_read=True)
+    assert sum(keeping.share_bytes for keeping in together) == 90 * MB
+    alone = Keeping(0)
+    while alone.answer(alone.share_bytes + 4 * MB, PLENTY, spare_bytes(available, total, []), True) is Answer.GO:
+        available -= 4 * MB
+    assert 100 * MB <= available <= 110 * MB
 
 
 def test_one_that_was_left_out_never_delays_a_stop_and_comes_back_when_there_is_room():
