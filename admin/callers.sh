@@ -4,9 +4,10 @@
 root=${1-}
 CALL="(^|[^[:alnum:]_.-])spinwise[\"']?[[:space:]]+[a-z-]|bin/spinwise([^[:alnum:]_./-]|\$)"
 NOT_RUN='^[^:]*:[0-9]+:[[:space:]]*([#;]|Description=)'
+LAUNCHER='^[^:]*/usr/local/bin/spinwise:'
 
 calls_in() {
-    grep -rsnHIE --exclude=spinwise -- "$CALL" "$@" | grep -avE "$NOT_RUN"
+    grep -rsnHIE -- "$CALL" "$@" | grep -avE -e "$NOT_RUN" -e "$LAUNCHER"
 }
 
 # Each fix has a script that undoes it, with a line `remove PATH CHECKSUM` for each of its files.

@@ -4,6 +4,7 @@ The service may send any command to any disk, so whoever can change its code own
 """
 
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -44,6 +45,8 @@ def changeable(path: Path, seen: set[Path]) -> Iterator[str]:
     if folder.is_dir() and folder not in seen:
         seen.add(folder)
         for entry in folder.iterdir():
+            if entry.name == "site-packages" and sys.flags.no_site and str(entry) not in sys.path:
+                continue  # Some systems keep it inside the standard library, but this Python loads nothing from it.
             yield from changeable(entry, seen) if entry.is_symlink() or entry.is_dir() else _open_to_others(entry)
 
 

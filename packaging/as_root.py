@@ -14,6 +14,7 @@ import sys
 import types
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 # The clone's top folder is the package.
@@ -45,8 +46,8 @@ def install_package(package: Path, try_first: bool) -> None:
     variables = {DRY_RUN_VARIABLE: str(int(try_first))} | (REPLACING if replacing else {})
     flags = ("--yes", "--quiet", "--reinstall", "--no-install-recommends", "--no-remove")
     run("apt-get", "install", *flags, package, **variables)
-    remove_private_files()
     link(paths, PACKAGED_PROGRAM)
+    remove_private_files()
     if replacing:
         show(install.hand_over_to_package(off))
     elif not install.systemd_runs():
@@ -58,13 +59,15 @@ def install_private(built: Path, try_first: bool) -> None:
     if install.PACKAGED_UNIT.exists() and package_state() != "installed":
         raise BadInput(f"{install.PACKAGED_UNIT}: a package already provides the service. Remove that package first.")
     places = [Path(sys.executable), *(folder.parent for folder in (*OWN_FOLDERS[:2], PRIVATE_PROGRAM))]
-    if fault := next(ownership.faults_on_the_way(places), None):
+    standard_library = Path(os.__file__).parent
+    if fault := next(chain(ownership.faults_on_the_way(places), ownership.faults([standard_library])), None):
         raise BadInput(f"{fault}. The service has raw access to disks, so only root may be able to change its code.")
+    refuse_foreign_private_files()
     paths = program_paths()
     copy_private_files(built)
+    link(paths, PRIVATE_PROGRAM)
     if package_state() == "installed":
         run("dpkg", "--remove", "spinwise", **REPLACING)
-    link(paths, PRIVATE_PROGRAM)
     try:
         link_one(PACKAGED_PROGRAM, PRIVATE_PROGRAM)
     except OSError as error:
@@ -95,9 +98,25 @@ def uninstall(purge: bool) -> None:
         print("Any log and settings are kept. `make uninstall PURGE=1` deletes them.")
 
 
+def refuse_foreign_private_files() -> None:
+    """A private installation replaces these, so each must be from an earlier installation."""
+    foreign = [PRIVATE_LIBRARIES] if PRIVATE_LIBRARIES.exists() and not MANIFEST.exists() else []
+    if is_owners_program(PRIVATE_PROGRAM):
+        foreign.append(PRIVATE_PROGRAM)
+    if foreign:
+        raise BadInput(f"{foreign[0]}: spinwise did not put this here. Move it away, and run make again.")
+
+
+def is_owners_program(path: Path) -> bool:
+    """True for a file that is neither a link, nor from `make install`, nor the script that pip writes."""
+    if path.is_symlink() or not path.exists() or path in lines_of(MANIFEST):
+        return False
+    return b"from spinwise.cli.main import main" not in path.read_bytes()
+
+
 def copy_private_files(built: Path) -> None:
     """The libraries are copied beside the old ones and then swapped in, so that a full disk spoils nothing."""
-    new, old = PRIVATE_LIBRARIES.with_suffix(".new"), PRIVATE_LIBRARIES.with_suffix(".old")
+    new, old = (PRIVATE_LIBRARIES.with_name(f".spinwise-install.{age}") for age in ("new", "old"))
     libraries = built / PRIVATE_LIBRARIES.relative_to("/")
     others = {
         Path("/", file.relative_to(built)): file
@@ -126,14 +145,15 @@ def copy_private_files(built: Path) -> None:
 def remove_private_files() -> None:
     if MANIFEST.exists():
         for path in lines_of(MANIFEST):
-            path.unlink(missing_ok=True)
+            if not is_our_link(path):  # It leads to the package that has taken over.
+                path.unlink(missing_ok=True)
         remove_folders(*OWN_FOLDERS)
 
 
 def program_paths() -> list[Path]:
     """Each path by which the program can be called now, or could before it was removed."""
     found = [path for path in (install.set_up_program(), *PIP_PATHS, PRIVATE_PROGRAM) if path and os.path.lexists(path)]
-    return list(dict.fromkeys([*earlier_paths(), *found]))
+    return [path for path in dict.fromkeys([*earlier_paths(), *found]) if not is_owners_program(path)]
 
 
 def earlier_paths() -> list[Path]:

@@ -11,6 +11,7 @@ WAIT = "[Service]\nExecCondition=-+spinwise when-awake /srv -- true\n"
 CALLS = {
     "etc/crontab": "0 3 * * * root cd /x; /opt/pipx/venvs/spinwise/bin/spinwise when-awake /srv -- job",
     "etc/cron.d/backup": "0 3 * * * root '/opt/spin wise/bin/spinwise' hold --all -- job",
+    "etc/cron.d/spinwise": "0 3 * * * root spinwise when-awake /srv -- job",
     "etc/cron.daily/du": "spinwise is-awake /srv && du /srv",
     "var/spool/cron/crontabs/alice": "WAIT=/usr/local/bin/spinwise",
     "var/spool/cron/bob": "@daily spinwise\twhen-awake /srv/média -- job",

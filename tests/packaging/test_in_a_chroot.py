@@ -207,6 +207,11 @@ def test_a_system_that_lacks_something_or_is_unsafe_is_left_as_it_is(root):
     root.run("mv /srv/hdparm /usr/sbin; echo '# Mine' > /etc/systemd/system/spinwise.service")
     assert "spinwise did not write this" in root.in_clone("make install", status=2)
     assert root.run("find /etc /usr /opt /var -name '*spinwise*'") == "/etc/systemd/system/spinwise.service"
+    root.run("rm /etc/systemd/system/spinwise.service; mkdir /usr/local/lib/spinwise")
+    root.run("echo mine | tee /usr/local/lib/spinwise/notes /usr/local/bin/spinwise")
+    assert "spinwise did not put this here" in root.in_clone(PRIVATE, status=2)
+    root.in_clone("make install")
+    assert root.run("cat /usr/local/lib/spinwise/notes /usr/local/bin/spinwise").split() == ["mine", "mine"]
 
 
 @pytest.mark.skipif(ON_NEWEST, reason="it is about Debian 12 and 13")
