@@ -15,7 +15,7 @@ from pathlib import Path
 from spinwise.daemon.host.linux import containers, flush, helper, runtime_pm
 from spinwise.learner.errors import BadInput
 
-VERBS: tuple[Callable[[str], bool | str], ...] = (flush.syncfs, runtime_pm.stop, containers.docker_name)
+VERBS: tuple[Callable[[str], bool | str], ...] = (flush.sync_mount, runtime_pm.stop, containers.docker_name)
 WORK = {work.__name__: work for work in VERBS}
 LONGEST_SILENCE_S = 120.0  # of a client that has connected
 

@@ -28,10 +28,15 @@ def flush(devices: Collection[str], spinning: Collection[str]) -> float | None:
         would_wake_another = any(map(_is_hard_disk, below - awake))
         if is_covered or would_wake_another:
             continue
-        if helper.as_root(syncfs, mount.point):
+        if helper.as_root(sync_mount, mount.point):
             flushed.append(sources)
         echo_s = max(echo_s, topology.echo_s(mount))
     return echo_s if flushed else None
+
+
+def sync_mount(point: str) -> bool:
+    """The root helper opens no other folder, so that its client cannot learn which private folders exist."""
+    return any(mount.point == point for mount in mounts.own_mounts()) and syncfs(point)
 
 
 def syncfs(folder: str) -> bool:
