@@ -38,6 +38,7 @@ class Group:
         self.disks, self.controller = disks, controller
         self.around = Surroundings()
         self.effects: list[Effect] = []
+        self.urgent_effects: list[Effect] = []  # These go before the disks' own, since a request is waiting for them.
         self.suspects = Suspects()
         self.burst, self.burst_from_s = Stat(), now_s
         self.active_s = now_s  # when that burst last went on, which is when the present idle period began
@@ -62,7 +63,7 @@ class Group:
 
     def take_effects(self) -> list[Effect]:
         effects: list[Effect] = []
-        for waiting in (*(disk.effects for disk in self.disks), self.effects):
+        for waiting in (self.urgent_effects, *(disk.effects for disk in self.disks), self.effects):
             effects += waiting
             waiting.clear()
         return effects

@@ -89,7 +89,7 @@ class Orders:
                 if len(starting) >= self.group.around.wake_at_once or disk.changing:
                     return
                 self.waking.add(disk)
-                self.group.effects.append(Wake(disk.info.device))
+                self.group.urgent_effects.append(Wake(disk.info.device))
             del self._to_wake[0]
 
     def _carry_out(self, pending: Pending, now: Now) -> bool:
