@@ -21,7 +21,7 @@ from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.events import Now
 from spinwise.daemon.core.group import Group
 from spinwise.daemon.core.member import Member
-from spinwise.daemon.core.power import Evidence
+from spinwise.daemon.core.power import SHORTEST_SPIN_UP_S, Evidence
 from spinwise.daemon.core.power_probe import Task
 from spinwise.daemon.protocols.exchanges import NEEDS_START, NO_ANSWER, TOO_SLOW, TrialResult, TrialWake
 from spinwise.daemon.protocols.kinds import RUNTIME_PM
@@ -87,13 +87,14 @@ class Trial:
     def on_result(self, disk: Disk, result: TrialResult, now: Now) -> None:
         if self._began_s is None:  # The answer belongs to a trial that a change of the group has interrupted.
             return
-        candidate, waited_s = self._candidates[disk], now.s - self._began_s
-        may_go_on = waited_s < LONGEST_WAIT_S
+        candidate, may_go_on = self._candidates[disk], now.s < self._began_s + LONGEST_WAIT_S
         if result.failure is None:
             if candidate.step is Step.READ and result.took_s >= REQUEST_TIMEOUT_S:
                 candidate.failure = TOO_SLOW
+            # The answer to the stop may have been lost. A spin-up then shows that the disk took it.
+            candidate.was_stopped |= result.took_s >= SHORTEST_SPIN_UP_S
             candidate.step = Step.DONE
-            disk.observe(Evidence.SERVED, now, waited_s=waited_s)
+            disk.observe(Evidence.SERVED, now, waited_s=result.took_s)
             candidate.member.probe.want(Task.ASK, Task.READ)
         elif candidate.step is Step.READ and not (result.becoming_ready and may_go_on):
             candidate.step, candidate.failure = Step.START, result.failure
@@ -122,6 +123,7 @@ class Trial:
     def _store_results(self, now: Now) -> None:
         # Which member fails when several wake together is a matter of chance, so such a failure counts for them all.
         failed_together = any(each.failure not in (None, NEEDS_START) for each in self._candidates.values())
+        all_woke_together = self.has_woken_disks or len(self._candidates) == 1
         for disk, candidate in self._candidates.items():
             disk.learn(now, on_trial=None)
             route = candidate.route or disk.quirks.route
@@ -131,7 +133,7 @@ class Trial:
             if failure:
                 disk.learn(now, failed_trials={**(disk.quirks.failed_trials or {}), route: failure})
                 disk.say(f"{describe_failure(route, failure)}, so it does not get that stop again")
-            elif candidate.was_stopped and self.has_woken_disks:
+            elif candidate.was_stopped and all_woke_together:
                 disk.learn(now, passed_trials={**(disk.quirks.passed_trials or {}), route: len(self._group.disks)})
 
 
