@@ -18,7 +18,8 @@ def test_a_disk_whose_link_appears_after_the_start_is_picked_up(guest, service, 
     service.start(table(spare))
     guest.plug(spare)
     assert guest.run(f"cat /sys/block/{guest.name_of(spare)}/device/scsi_disk/*/allow_restart") == "1"
-    assert guest.wait_for(spare, "stop") >= guest.times(spare, "read")[-1] + TIMEOUT_S
+    stop_s = guest.wait_for(spare, "stop")  # which is a trial, so a read follows it at once
+    assert stop_s >= max(at_s for at_s in guest.times(spare, "read") if at_s < stop_s) + TIMEOUT_S
 
 
 def test_budget_and_history_follow_a_disk_to_its_new_name_and_its_old_name_gets_no_command(guest, service, spare):

@@ -88,9 +88,10 @@ def set_up(machine, seed, upgrade):
     return disks
 
 
-def live(machine, disks, seed):
+def live(machine, disks, seed, first_s=0):
     chance = random.Random(seed)
     machine.start()
+    machine.wait(first_s)
     for _ in range(5):
         machine.use(chance.choice(disks), then=chance.choice((20, 100, 100, 700)))
     machine.stop()
@@ -165,7 +166,8 @@ def test_a_crash_at_every_step(machine, steps, seed, upgrade, power_cut):
             check_recovery(machine, disks, seed, power_cut, saved, old_asleep_s)
 
     steps.before = crash
-    live(machine, disks, seed)
+    # The old log was in use and has no spool, so its budgets start empty, and need time to refill.
+    live(machine, disks, seed, first_s=2 * 86_400 / PER_DAY if upgrade else 0)
     steps.before = None
     assert taken.count("committed") >= 3
     assert any("ALTER TABLE" in what for what in taken) == upgrade
