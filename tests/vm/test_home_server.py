@@ -60,14 +60,15 @@ def test_every_name_finds_the_disks_beneath_it_and_wakes_none(guest, service, un
     guest.wait_until("spinwise sleep /dev/pool/data")  # which is refused for a while after a write
     asleep_s = see_asleep(guest, service, DISK)
     assert states(of_disk + of_array) == ["standby"] * len(of_disk) + ["spinning"] * len(of_array)
-    guest.run("spinwise sleep /dev/md0")
-    see_asleep(guest, service, OTHER, THIRD)
+    guest.run("spinwise sleep /dev/md0")  # which first wakes these SAS disks once, for their trial
+    array_asleep_s = see_asleep(guest, service, OTHER, THIRD)
+    assert [len(guest.record(kind, asleep_s).events("start")) for kind in DISKS] == [0, 1, 1]
     assert states(of_array) == ["standby"] * len(of_array)
 
     guest.write(CONFIG, '[disk."/dev/disk/by-label/photos"]\nmanage = false\n')
     guest.run("systemctl reload spinwise")
     assert [bool(service.status(kind)) for kind in DISKS] == [False, True, True]
-    assert [guest.record(kind, asleep_s).events("start") for kind in DISKS] == [[], [], []]
+    assert [guest.record(kind, array_asleep_s).events("start") for kind in DISKS] == [[], [], []]
 
 
 def test_a_disk_that_is_excluded_by_a_mount_point_in_home_is_let_go_once_it_is_mounted_there(guest, service, undo):
