@@ -219,6 +219,10 @@ class PowerProbe:
 
     def on_reading(self, result: ReadResult, now: Now) -> None:
         disk, before = self._disk, self._disk.quirks
+        if not result.clear and self._foreign.run:  # Another program's command has cut the reading short.
+            self._self_test.on_reading_cut_short()
+            self.want(Task.ASK, Task.READ)
+            return
         if not result.clear:
             self._self_test.on_no_answer()
             return

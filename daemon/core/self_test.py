@@ -45,6 +45,10 @@ class SelfTestWatch:
     def on_reading_sent(self) -> None:
         self._suspected_since_reading = False
 
+    def on_reading_cut_short(self) -> None:
+        """Nothing is known yet, but the disk is not at fault."""
+        self._last_reading = SelfTest.NO_ANSWER
+
     def on_no_answer(self) -> None:
         self._last_reading, self.unanswered = SelfTest.NO_ANSWER, self.unanswered + 1
 

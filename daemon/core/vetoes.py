@@ -20,6 +20,7 @@ from spinwise.daemon.veto import Veto
 from spinwise.learner.settings import DAY_S
 
 LOOK_AGAIN_S = 600.0  # A reason that will pass by itself is looked at this often.
+READ_AGAIN_S = 30.0  # The wait grows by this much with each reading in a row that gets no answer.
 IN_USE = Veto("it is in use", 1.0)
 HELD = Veto("it is held awake", 1.0)
 NEEDS_RUNTIME_PM = (
@@ -205,8 +206,13 @@ def self_test(proposal: Proposal) -> Veto | None:
     disk = proposal.disk
     if not proposal.examined or not disk.plan.self_test_check or questions.is_slow(disk):
         return None
-    why = _SELF_TESTS.get(proposal.member.self_test.status(proposal.now_s))
-    return Veto(why.format(device=disk.info.device), LOOK_AGAIN_S, problem=True) if why else None
+    watch, retry_in_s = proposal.member.self_test, LOOK_AGAIN_S
+    status = watch.status(proposal.now_s)
+    if status is SelfTest.NONE:
+        return None
+    if status is SelfTest.NO_ANSWER and questions.can_be_asked(disk):  # The next reading may well succeed.
+        retry_in_s = min(READ_AGAIN_S * max(watch.unanswered, 1), LOOK_AGAIN_S)
+    return Veto(_SELF_TESTS[status].format(device=disk.info.device), retry_in_s, problem=True)
 
 
 # `status` shows these reasons at all times, and the others only while they hold a stop back.

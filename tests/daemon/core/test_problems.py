@@ -1,10 +1,11 @@
 """A stop that is put off is tried again, and a disk's problem ends with its cause."""
 
 import pytest
-from disks import listen
+from disks import SAS, listen
 from machine import DAY_S, check_budget, check_replay
 
 from spinwise.daemon.host.simulated.firmware import ata_cdb
+from spinwise.daemon.protocols.messages import ProgramResult
 
 
 def array(machine):
@@ -78,3 +79,34 @@ def test_a_hold_keeps_a_member_that_missed_its_stop_spinning(machine):
     machine.order("hold", unlucky)
     machine.wait(3000)
     assert unlucky.stops_s == []
+
+
+@pytest.mark.usefixtures("tried")
+def test_a_monitors_command_in_the_middle_of_the_reading_before_a_stop_delays_it_only_for_a_moment(either):
+    disk = either.disk(**SAS)
+    either.start()
+    told = listen(either)
+    either.use(disk, then=50)
+    respond = disk.respond
+
+    def with_a_monitor(command):
+        if command.name != "REQUEST SENSE":
+            disk.respond = respond
+            disk.command(erred=True, by="smartd")
+        return respond(command)
+
+    disk.respond = with_a_monitor
+    either.wait(30)
+    assert (disk.respond, disk.spinning, [event["event"] for event in told]) == (respond, False, ["stop"])
+
+
+def test_a_reading_that_is_lost_once_is_soon_made_again(machine):
+    disk = machine.disk()
+    machine.start()
+    machine.use(disk, then=50)
+    machine.host.faults["SMART READ DATA"] = ProgramResult(None, "")
+    machine.wait(20)
+    machine.host.faults.clear()
+    assert disk.spinning
+    machine.wait(60)
+    assert not disk.spinning
