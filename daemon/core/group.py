@@ -186,7 +186,7 @@ class Group:
         period = self.disks[0].log.open
         if period is None or not period.stopped or period.stop_s is None:
             return None
-        return self.suspects.waking_command(period.stop_s, at_s)
+        return self.suspects.waking_command(max(period.stop_s, self.disks[0].sleep.from_s or 0.0), at_s)
 
     def _blame(self, waker: Who | None = None) -> tuple[Cause, ...]:
         """Who ended the last period, as far as that has been seen."""

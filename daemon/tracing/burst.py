@@ -56,14 +56,11 @@ class BurstParts:
         self._from_s = from_s
         self._parts: dict[tuple[Who | None, str], Part] = {}  # by sender and kind, in the order in which they came
         self._reads: dict[Who, Reads] = {}
-        self.first_request_s: float | None = None
 
     def add_request(self, at_s: float, kind: str, senders: Sequence[Who]) -> None:
         """A request to the disk. It has no senders if they are unknown."""
         if at_s < self._from_s:
             return
-        if self.first_request_s is None:
-            self.first_request_s = at_s
         unknown: list[Who | None] = [None]
         for sender in senders or unknown:
             if part := self._parts.get((sender, kind)):

@@ -100,7 +100,8 @@ class Suspects:
 
     def waking_command(self, stopped_s: float, at_s: float) -> Command | None:
         """The command for which a disk that stopped at `stopped_s` was already spinning up when the burst began."""
-        request_s = self._burst.first_request_s or at_s
+        from_s = max(stopped_s, at_s - EARLY_S)  # The requests before the stop are those of its flush.
+        request_s = min((sent_s for sent_s, _, _ in self._requests if sent_s >= from_s), default=at_s)
         since_the_stop = (command for command in self._commands if command.sent_s >= stopped_s)
         return next((command for command in since_the_stop if command.was_spinning_it_up(request_s)), None)
 

@@ -8,8 +8,9 @@ from click.testing import CliRunner
 from spinwise.analysis.blame.ranking import rank
 from spinwise.cli import logged, report, why
 from spinwise.daemon.host.simulated import firmware
+from spinwise.daemon.host.simulated.firmware import ata_cdb
 from spinwise.daemon.tracing.simulated import SimulatedTracer
-from spinwise.daemon.tracing.tracer import Read, Sighting, Who
+from spinwise.daemon.tracing.tracer import OURSELVES, Read, Sighting, Who
 
 ABOVE_STANDBY_W = 5.51
 BOX = f"docker-{'ab' * 32}.scope"
@@ -141,3 +142,17 @@ def test_a_small_file_that_is_read_after_several_cold_lookups_is_no_listing(scen
         scene.tracer._seen.append(Sighting(scene.machine.host.now_s(), "/dev/sda", "read", Who("cat"), read=read))
     scene.machine.use(scene.disk, then=10)
     assert scene.culprits()["cat"].kinds == ["read"]
+
+
+def test_the_flush_before_the_stop_is_not_taken_for_the_request_that_ends_a_very_short_sleep(machine):
+    scene, smartctl, cdb = Scene(machine, spin_up_s=10.0), Who("smartctl", "dashboard.service"), ata_cdb(0xB0, 0xD0)
+    scene.touch(LS, then=50)
+    scene.disk.on_stop = lambda: scene.tracer.tell("/dev/sda", "write", OURSELVES)
+    while machine.status(scene.disk)["state"] != "standby":
+        machine.wait(0.1)
+    scene.tracer.tell("/dev/sda", "command", smartctl, cdb)
+    scene.disk.command(by="smartctl")
+    scene.disk.start("smartctl")
+    machine.wait(0.3)
+    scene.touch(Who("mpv"), then=30)
+    assert machine.status(scene.disk)["wakes"] == {"smartctl": 1}
