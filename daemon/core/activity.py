@@ -52,8 +52,9 @@ class Activity:
         if ours:
             self._wake.on_own_commands(ours)
         if disk.requests != sent.requests or sample.counters.since(sent.counters).moved:
-            # A command beside the requests' own may have been a stop. After hdparm, the counts cannot rule that out.
-            if ours is None or counted.sent > ours.sent + for_requests:
+            # A command beside the requests' own may have been a stop. Where ours are not counted, only the trace tells.
+            others_may_have_come = counted.sent > ours.sent + for_requests if ours else not disk.around.traced
+            if others_may_have_come:
                 disk.observe(Evidence.MAY_HAVE_STOPPED, now)
             return
         # A command that ended meanwhile counts too, since ours may have waited behind it.

@@ -45,3 +45,19 @@ def test_a_disk_whose_medium_is_checked_at_each_of_our_commands_is_still_stopped
         machine.use(disk, then=200)
     assert (len(disk.stops_s), wakers(disk)) == (3, ["user", "user"])
     assert (machine.status(disk)["state"], machine.status(disk)["problem"]) == ("standby", None)
+
+
+def test_a_request_that_comes_during_a_query_to_such_a_disk_still_shows_that_it_spins(machine, monkeypatch):
+    disk, send = machine.disk(removable=True, **UAS), SimulatedPort.send
+
+    def with_a_second_request(port, command):
+        monkeypatch.setattr(SimulatedPort, "send", send)
+        machine.host.use(disk)
+        return send(port, command)
+
+    machine.config["disk"] = {"/dev/sda": {"manage": True}}
+    machine.start()
+    machine.wait(10)
+    monkeypatch.setattr(SimulatedPort, "send", with_a_second_request)
+    machine.use(disk, then=200)
+    assert (len(disk.stops_s), machine.status(disk)["state"]) == (1, "standby")
