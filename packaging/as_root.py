@@ -94,8 +94,11 @@ def uninstall(purge: bool) -> None:
         print(f"The service is removed. {from_pip} came from pip or pipx, and is left for that to remove.")
     else:
         print("spinwise is removed.")
-    if not purge:
-        print("Any log and settings are kept. `make uninstall PURGE=1` deletes them.")
+    if purge:
+        print("Its log and settings are deleted.")
+    else:
+        print("The log in /var/lib/spinwise and the settings in /etc/spinwise are kept.")
+        print("`make uninstall PURGE=1` deletes them.")
 
 
 def refuse_foreign_private_files() -> None:
