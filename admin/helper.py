@@ -35,7 +35,8 @@ def serve(listener: socket.socket) -> None:
         at_work = threading.active_count() > 1  # a release must not come in the middle of a stop
         wait_s = runtime_pm.CHECK_SHARED_EVERY_S if at_work else runtime_pm.release(wake=False)
         if select.select([listener], [], [], wait_s)[0]:
-            threading.Thread(target=answer, args=(listener.accept()[0],), daemon=True).start()
+            # From Python 3.14 the kernel's trace shows a thread by this name, so the service knows its own flush.
+            threading.Thread(target=answer, name=helper.NAME, args=(listener.accept()[0],), daemon=True).start()
 
 
 def answer(client: socket.socket) -> None:
