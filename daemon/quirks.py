@@ -103,6 +103,11 @@ class Quirks(NamedTuple):
         return self.ask_strikes >= STRIKES and self.asking_wakes is None
 
     @property
+    def stopped_by_scsi(self) -> bool:
+        """True if the last stop that the disk took was a SCSI one."""
+        return self.route in ROUTES and ROUTES[self.route].family == "scsi"
+
+    @property
     def bans(self) -> tuple[object, ...]:
         """What must not be lost in a power cut, since forgetting it could harm the disk's data."""
         return self.harm, self.failed_trials
@@ -112,8 +117,7 @@ class Quirks(NamedTuple):
 
     def shown(self) -> dict[str, Any]:
         """The record as `status --json` publishes it."""
-        stopped_by_scsi = self.route in ROUTES and ROUTES[self.route].family == "scsi"
-        return self.stored() | {"restarts": True if stopped_by_scsi else None}
+        return self.stored() | {"restarts": True if self.stopped_by_scsi else None}
 
     def after_reading(self, reading: Reading, at_s: float) -> "Quirks":
         told = {key: value for key, value in reading.items() if value is not None and key not in _NOT_KEPT}

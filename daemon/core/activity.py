@@ -7,7 +7,7 @@ from spinwise.daemon.core.disk import Disk, Sent, without_requests_in_flight
 from spinwise.daemon.core.events import Now
 from spinwise.daemon.core.foreign import ForeignCommands, request_commands, unended
 from spinwise.daemon.core.power import Evidence
-from spinwise.daemon.core.self_test import SelfTestWatch
+from spinwise.daemon.core.self_test import SelfTestWatch, has_other_commands
 from spinwise.daemon.core.wake_check import WakeCheck
 from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.protocols.kinds import RUNTIME_PM
@@ -120,12 +120,11 @@ class Activity:
     def _date_use(self, before: Sample, change: Stat, now: Now) -> None:
         """A request shows that the disk spins, unless a stop may have followed it."""
         disk = self._disk
-        sent = disk.sample.commands.since(before.commands).sent
-        has_other_commands = not before.suspended and sent > request_commands(before.counters, disk.sample.counters)
+        has_unseen_commands = not (disk.around.traced or before.suspended) and has_other_commands(before, disk.sample)
         # A stop waits behind the requests that are in flight, so only a request that begins later can undo it.
         none_has_begun = change.completed + change.in_flight <= before.counters.in_flight
         stop_may_be_last = none_has_begun and disk.spindle.used_s is None
-        if stop_may_be_last or (has_other_commands and not disk.around.traced):
+        if stop_may_be_last or has_unseen_commands:
             disk.observe(Evidence.MAY_HAVE_STOPPED, now)
         elif change.in_flight or now.s - now.looked_s < PROMPT_S:
             disk.observe(Evidence.REQUEST_DATED, now)

@@ -15,7 +15,7 @@ from spinwise.daemon.core.power import Evidence
 from spinwise.daemon.core.questions import JUST_NOW_S, LATELY_S, PowerQuery, Purpose
 from spinwise.daemon.core.self_test import SelfTest, SelfTestWatch
 from spinwise.daemon.protocols.exchanges import Answer, Ask, Read, ReadResult
-from spinwise.daemon.protocols.kinds import ROUTES, Dialect
+from spinwise.daemon.protocols.kinds import Dialect
 from spinwise.daemon.protocols.messages import Says
 from spinwise.daemon.quirks import STRIKES, Quirks
 from spinwise.learner.energy import HOUR_S
@@ -143,8 +143,7 @@ class PowerProbe:
             safe = disk.kind.at_first_sight
             return {safe: disk.kind.dialects[safe]} if safe else {}
         # After a SCSI stop, the kernel might start the disk for an ATA query.
-        stopped_by_scsi = quirks.route in ROUTES and ROUTES[quirks.route].family == "scsi"
-        dialects = self._dialects(only_scsi=stopped_by_scsi)
+        dialects = self._dialects(only_scsi=quirks.stopped_by_scsi)
         if quirks.truthful and quirks.dialect in dialects:
             return {quirks.dialect: dialects[quirks.dialect]}
         if questions.is_turning(disk):
@@ -208,7 +207,7 @@ class PowerProbe:
             return
         with_settings = self._settings_read_s is None or now_s >= self._settings_read_s + READ_EVERY_S
         # Running smartctl is dear, so it is only run where a self-test is in question.
-        may_be_testing = self._self_test.status(now_s) in (SelfTest.RUNNING, SelfTest.SUSPECTED)
+        may_be_testing = self._self_test.status(now_s) is SelfTest.RUNNING
         may_be_testing |= disk.quirks.self_test_until_s is not None
         by_smartctl = disk.kind.by_smartctl and (is_first or may_be_testing or purpose is Purpose.ORDERED_READING)
         self._read_s = now_s
