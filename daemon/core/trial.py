@@ -23,6 +23,7 @@ from spinwise.daemon.core.group import Group
 from spinwise.daemon.core.member import Member
 from spinwise.daemon.core.power import SHORTEST_SPIN_UP_S, Evidence
 from spinwise.daemon.core.power_probe import Task
+from spinwise.daemon.host.counters import Stat
 from spinwise.daemon.protocols.exchanges import NEEDS_START, NO_ANSWER, TOO_SLOW, TrialResult, TrialWake
 from spinwise.daemon.protocols.kinds import RUNTIME_PM
 from spinwise.learner.records import Ending
@@ -88,6 +89,8 @@ class Trial:
         if self._began_s is None:  # The answer belongs to a trial that a change of the group has interrupted.
             return
         candidate, may_go_on = self._candidates[disk], now.s < self._began_s + LONGEST_WAIT_S
+        if self.has_woken_disks:  # No counter shows these commands, and the next timeout must count from the last.
+            self._group.extend_burst(Stat(), now.s)
         if result.failure is None:
             if candidate.step is Step.READ and result.took_s >= REQUEST_TIMEOUT_S:
                 candidate.failure = TOO_SLOW

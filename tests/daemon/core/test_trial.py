@@ -55,6 +55,16 @@ def test_a_sound_sas_disk_is_tried_once_and_the_trial_takes_a_token(either):
     check_replay(either.history(disk))
 
 
+@pytest.mark.parametrize("facts", [SAS | {"spin_up_s": 13}, NEEDS_A_START], ids=["sound", "needs a start"])
+def test_the_timeout_after_a_trial_counts_from_the_end_of_its_spin_up(either, facts):
+    disk = either.disk(**facts)
+    either.start()
+    either.use(disk, then=400)
+    [(woken_s, _), *_] = disk.wakes
+    assert disk.stops_s[1] >= woken_s + 13 + 60
+    check_replay(either.history(disk))
+
+
 def test_a_sas_disk_needs_a_start_command_after_the_standby_condition_too(either):
     disk = either.disk(**NEEDS_A_START)
     either.start()
