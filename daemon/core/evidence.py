@@ -109,3 +109,14 @@ def evidence_in_commands(disk: Disk, actions: frozenset[Action], waited_s: float
     if actions & NEEDS_PLATTERS and Action.STOP not in actions:
         return Evidence.FOREIGN_USE
     return Evidence.FOREIGN_STOP if actions - HARMLESS == {Action.STOP} else Evidence.FOREIGN_UNKNOWN
+
+
+def commands_count_as_use(disk: Disk, actions: frozenset[Action], found: Evidence) -> bool:
+    """True if the commands end the idle period even of a disk that spins, since they would have woken it.
+
+    That holds for a monitor whose commands keep waking the disk. A dry run cannot find that out, so it assumes as
+    much of any program that needs the platters and does not ask first whether they spin.
+    """
+    if disk.quirks.monitored:
+        return found is not Evidence.FOREIGN_STOP
+    return disk.around.dry_run and found is Evidence.FOREIGN_USE and Action.POWER_CHECK not in actions

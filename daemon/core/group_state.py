@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from spinwise.daemon.core import questions, restart, vetoes, wake_check
+from spinwise.daemon.core import evidence, questions, restart, vetoes, wake_check
 from spinwise.daemon.core.activity import LOOK_S, SOON_S
 from spinwise.daemon.core.events import Now
+from spinwise.daemon.core.foreign import Run
 from spinwise.daemon.core.group import Group
 from spinwise.daemon.core.member import Member
 from spinwise.daemon.core.orders import Orders
-from spinwise.daemon.core.power import Evidence
 from spinwise.daemon.core.power_probe import Task
 from spinwise.daemon.core.stopping import Stopping
 from spinwise.daemon.host.counters import Sample
@@ -136,11 +136,11 @@ class GroupState:
         member.wake_check.proceed(now)
         run, may_be_asked = member.foreign.run, now.s >= self.routine_s and member.free
         if run and run.is_over(now.s):
-            self._end_foreign_commands(member, run.ends_with_stop, now)
+            self._end_foreign_commands(member, run, now)
         elif may_be_asked and now.s >= member.probe.routine_query_s(now.s - self.group.active_s):
             member.probe.want(Task.ASK)
 
-    def _end_foreign_commands(self, member: Member, ends_with_stop: bool, now: Now) -> None:
+    def _end_foreign_commands(self, member: Member, run: Run, now: Now) -> None:
         disk = member.disk
         was_ready = questions.is_ready(disk)
         member.self_test.count_commands(now)
@@ -148,11 +148,10 @@ class GroupState:
             return
         member.probe.want(Task.ASK)
         member.probe.check_for_self_test()
-        # A monitor whose commands keep waking the disk counts as one of its users.
-        is_a_use = disk.quirks.monitored and found is not Evidence.FOREIGN_STOP
+        is_a_use = evidence.commands_count_as_use(disk, run.actions, found)
         if questions.is_ready(disk) and (is_a_use or not was_ready):
             self.end_by_command(member, now)
-        if ends_with_stop:
+        if run.ends_with_stop:
             member.foreign.observe_final_stop(now)
 
     def _is_starting(self) -> bool:

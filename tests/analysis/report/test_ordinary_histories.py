@@ -18,6 +18,7 @@ from spinwise.analysis.report.phrases import Price
 from spinwise.analysis.report.total import Total
 from spinwise.analysis.subject import Subject
 from spinwise.cli import logged
+from spinwise.daemon.host.simulated.firmware import ata_cdb
 from spinwise.daemon.tracing.simulated import SimulatedTracer
 from spinwise.daemon.tracing.tracer import Who
 
@@ -191,6 +192,26 @@ def test_after_a_day_of_dry_run_it_says_what_it_would_have_saved(machine):
     assert home.report().advice[0].lines == ["sudo spinwise dry-run off"]
     [editor] = rank(home.history()).culprits
     assert (editor.wakes, editor.dry_run_wakes) == (0, 5)
+
+
+@pytest.mark.parametrize(("every_s", "asks_first"), [(300, False), (1800, False), (300, True)])
+def test_under_a_smart_poller_a_dry_run_promises_what_the_real_days_then_save(machine, every_s, asks_first):
+    home = Home(machine, policy="fixed:600", cycles_per_day=100)
+    home.tracer = machine.tracer  # which shows each command's bytes
+
+    def poll():
+        if asks_first:
+            home.disk.foreign(ata_cdb(0xE5), "smartctl")
+        if home.disk.spinning or not asks_first:
+            home.disk.foreign(ata_cdb(0xB0, 0xD0), "smartctl")
+
+    machine.every(every_s, poll)
+    for dry in (True, False):
+        home.start(dry_run=dry)
+        for _ in range(6):
+            home.use(then=4 * HOUR_S)
+        machine.stop()
+    assert home.report().dry_run.saved_wh == pytest.approx([home.truly_saved_wh()] * 2, rel=0.05, abs=2)
 
 
 @pytest.mark.parametrize(
