@@ -91,4 +91,5 @@ class SelfTestWatch:
 
 def has_other_commands(before: Sample, after: Sample) -> bool:
     """True if the disk has been sent more commands than its requests explain."""
-    return after.commands.since(before.commands).sent > request_commands(before.counters, after.counters)
+    sent = after.commands.since(before.commands).sent
+    return sent > 0 and sent > request_commands(before.counters, after.counters)

@@ -31,7 +31,7 @@ from spinwise.learner.settings import DAY_S
 def step(state: GroupState, event: e.Event, now: Now) -> list[Effect]:
     HANDLERS[event if isinstance(event, e.Notice) else type(event)](state, event, now)
     # Nothing follows a group's last event, and the loop sends `Counters` after whatever it has traced.
-    if not isinstance(event, e.Ended | e.Traced | e.ContainerNamed):
+    if not isinstance(event, (e.Ended, e.Traced, e.ContainerNamed)):
         state.proceed(now)
     return state.group.take_effects()
 

@@ -79,7 +79,7 @@ class Auto(Policy):
             soonest_s, first = token_in_s, min(int(grid.edges_s.searchsorted(token_in_s)), never)
         last = max(self._ceiling(grid, plain_s, price_s), first)
         best = first + int(costs_s[first : last + 1].argmin())
-        if grid.edges_s[best] > price_s:
+        if best > first and grid.edges_s[best] > price_s:
             best = min(best, max(self._past_every_gap(grid, price_s), first))
         if best == never:
             self._why = _Why(math.inf, price_s, price_s > plain_s, 0.0)
@@ -154,8 +154,7 @@ class Auto(Policy):
     def _forecast(self, situation: Situation, grid: _Grid) -> tuple[Floats, float]:
         """The chance that the gap ends in each bin, and that writes alone end it if it outlasts the minimum timeout."""
         memory, votes = self._memory, self._memory.chances(self._recall(situation))
-        steps = np.ceil(STEPS_PER_DOUBLING * np.log2(memory.gaps_s / float(grid.edges_s[grid.floor]))) + grid.floor
-        bins = np.minimum(np.maximum(steps, 0), len(grid.edges_s) - 1).astype(np.intp)
+        bins = grid.edges_s[:-1].searchsorted(memory.gaps_s)
         prior = max((len(bins) + 1.0) ** -2, LEAST_PRIOR)
         seen, unseen = np.bincount(bins, votes, len(grid.edges_s)), prior * grid.prior
         chances = (1 - prior) * np.correlate(seen, _BLUR, "same") + unseen
