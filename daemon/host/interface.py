@@ -155,8 +155,8 @@ class Host(Protocol):
     def devices_under_messages(self) -> set[str]:
         """The disks that a message from `emit` may be written to."""
 
-    def writes_echo(self, path: Path) -> bool:
-        """Whether a write to this path causes more writes after it has been synced, as on XFS, ZFS and RAID."""
+    def echo_s_under(self, path: Path) -> float:
+        """For how long a write to this path causes more writes after it has been synced, as on XFS, ZFS and RAID."""
 
     def start(self, work: Callable[[], object]) -> Job: ...
 

@@ -18,7 +18,6 @@ StartJob = Callable[[Callable[[], object], Callable[[Job], object]], None]
 
 SAVE_EVERY_S = 600.0
 SAVE_A_STOP_AFTER_S = 5.0  # By then the stop's outcome is known.
-LATER_WRITES_S = 100.0  # XFS is the slowest to fall quiet: it covers its log in up to three rounds, 30 s apart.
 
 
 class Saver:
@@ -29,7 +28,7 @@ class Saver:
         self._tell, self._start_job, self._now_s = tell, start_job, now_s
         self.location = LogLocation(host)
         self._groups: Sequence[Managed] = []  # The roster's own list, so a group that has ended is told nothing.
-        self._writes_later = False  # The file system follows a write with more of its own, which would undo a stop.
+        self._echo_s = 0.0  # For this long the file system follows a write with its own, which would undo a stop.
         self._began_s = now_s()  # When the last save began.
         self._routine_s = now_s()  # When the next routine save is due.
         self._failed_s: float | None = None
@@ -48,7 +47,7 @@ class Saver:
     def place(self, folder: Path, groups: Sequence[Managed], left_alone: Sequence[DiskInfo]) -> None:
         """Finds the disks under the state directory again, after disks or mounts have changed."""
         before = self.location.managed
-        self._groups, self._writes_later = groups, self._host.writes_echo(folder)
+        self._groups, self._echo_s = groups, self._host.echo_s_under(folder)
         self.location.place(self._host.devices_under(folder), groups, left_alone)
         if self._writes_until_s > self._now_s():
             self._tell_of_writes([group for group in before if group not in self.location.managed], self._now_s())
@@ -67,7 +66,7 @@ class Saver:
             return
         due = store.unsaved and now_s >= self._routine_s
         backlog = Backlog(due, store.urgent or self._waits_for_mark, self._failed_s, self._asked_s)
-        action = decision.decide(backlog, self.location.hard_disks(now_s), self._writes_later, self._dry_run, now_s)
+        action = decision.decide(backlog, self.location.hard_disks(now_s), self._echo_s > 0, self._dry_run, now_s)
         if action is Action.SAVE:
             self.save(in_use=self._may_spend_tokens)
         elif action is Action.ASK_DISKS:
@@ -86,7 +85,7 @@ class Saver:
         for group in self._groups:
             self._tell(group, e.Notice.SAVE)
         disks = self.location.hard_disks(now_s)
-        later_s = LATER_WRITES_S if decision.causes_later_writes(disks, self._writes_later) else 0.0
+        later_s = self._echo_s if decision.causes_later_writes(disks, self._echo_s > 0) else 0.0
         self._began_s, self._routine_s, self._asked_s = now_s, now_s + SAVE_EVERY_S, None
         self._start_job(self._store.begin_save(in_use, sync=disks.present), lambda job: self._on_saved(job, later_s))
         self._expect_writes(math.inf)

@@ -13,7 +13,7 @@ class Tree:
     def __init__(self, folder, monkeypatch):
         self.folder, self.nodes, self._numbers = folder, {}, itertools.count(1)
         for module, names in (
-            (topology, ("BLOCK", "NUMBERS", "BTRFS", "UDEV", "ZFS_TXG_TIMEOUT")),
+            (topology, ("BLOCK", "NUMBERS", "BTRFS", "UDEV", "ZFS_TXG_TIMEOUT", "XFS_SYNC_CENTISECS")),
             (journal, ("MACHINE_ID", "IN_MEMORY", "RUNNING_UNITS")),
             (runtime_pm, ("RECORDS",)),
             (mounts, ("OWN_MOUNTS", "SYSTEM_MOUNTS", "FSTAB", "CRYPTTAB")),

@@ -173,8 +173,8 @@ class LinuxHost:
     def devices_under(self, path: Path) -> set[str]:
         return topology.devices_under(path)
 
-    def writes_echo(self, path: Path) -> bool:
-        return topology.writes_echo(path)
+    def echo_s_under(self, path: Path) -> float:
+        return topology.echo_s_under(path)
 
     def devices_under_messages(self) -> set[str]:
         kind = os.fstat(sys.stderr.fileno()).st_mode

@@ -14,7 +14,7 @@ BTRFS = Path("/sys/fs/btrfs")
 ZFS_POOLS = Path("/proc/spl/kstat/zfs")
 UDEV = Path("/run/udev/data")
 ZFS_TXG_TIMEOUT = Path("/sys/module/zfs/parameters/zfs_txg_timeout")
-XFS_ECHO_S = 95.0  # XFS covers its log in three rounds of 30 s
+XFS_SYNC_CENTISECS = Path("/proc/sys/fs/xfs/xfssyncd_centisecs")
 RAID_ECHO_S = 20.0  # md and LVM clear their write-intent bitmap
 
 
@@ -134,16 +134,17 @@ def echo_s(mount: Mount) -> float:
     below = {disk for name in devices_of(mount) for disk in disks_below(name)}
     echoes_s = [RAID_ECHO_S if any(map(is_raid, below)) else 0.0]
     if mount.kind == "xfs":
-        echoes_s.append(XFS_ECHO_S)
+        # XFS covers its log in three rounds, which TLP and laptop-mode-tools move further apart on battery.
+        echoes_s.append(3 * float(attribute(XFS_SYNC_CENTISECS) or 3000) / 100 + 5)
     if mount.kind == "zfs":
         # syncfs does not commit the open transaction group, and blocks are freed in the two groups after that one.
         echoes_s.append(3 * float(attribute(ZFS_TXG_TIMEOUT) or 5) + 5)
     return max(echoes_s)
 
 
-def writes_echo(path: Path) -> bool:
+def echo_s_under(path: Path) -> float:
     mount = mount_of(os.path.realpath(path), own_mounts())
-    return mount is not None and echo_s(mount) > 0
+    return echo_s(mount) if mount else 0.0
 
 
 def is_raid(name: str) -> bool:

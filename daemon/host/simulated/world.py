@@ -191,8 +191,8 @@ class SimulatedHost:
     def devices_under(self, path: Path) -> set[str]:
         return self.devices_under_messages() if path == self.dirs.state else set()
 
-    def writes_echo(self, path: Path) -> bool:
-        return self.echo_s is not None
+    def echo_s_under(self, path: Path) -> float:
+        return 0.0 if self.echo_s is None else self.echo_s + 5  # with the margin that the real host adds
 
     def devices_under_messages(self) -> set[str]:
         return {self.state_disk.info.device} if self.state_disk else set()

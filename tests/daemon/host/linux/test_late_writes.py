@@ -17,6 +17,16 @@ def test_the_wait_after_a_zfs_flush_outlasts_its_transaction_groups(tree, monkey
     assert flush.flush(["/dev/sda"], []) == {None: 20, 5: 20, 60: 185}[timeout_s]
 
 
+@pytest.mark.parametrize(("centisecs", "wait_s"), [(None, 95), (3000, 95), (6000, 185)])
+def test_the_wait_after_an_xfs_flush_outlasts_three_rounds_of_its_log_worker(tree, monkeypatch, centisecs, wait_s):
+    tree.disk("sda")
+    tree.mount("/srv", "/dev/sda", "xfs")
+    if centisecs:
+        tree.append(topology.XFS_SYNC_CENTISECS, centisecs)
+    monkeypatch.setattr(helper, "as_root", lambda work, argument: True)
+    assert flush.flush(["/dev/sda"], []) == wait_s
+
+
 @pytest.mark.parametrize(
     ("in_memory", "units", "devices"),
     [
