@@ -78,4 +78,4 @@ def run_holding(hold: Hold, faults: Sequence[str], program: Sequence[str], for_s
 
 def _warn_of(hold: Hold, faults: Sequence[str]) -> None:
     if faults:
-        warn("; ".join(faults) if hold.held else f"nothing is held: {'; '.join(faults)}")
+        warn("; ".join(faults) if hold.held else f"the command runs, but no disk is held awake: {'; '.join(faults)}")

@@ -250,7 +250,7 @@ def test_another_user_runs_its_job_unheld_and_hears_events(shell):
     shell.start()
     job = shell.begin("hold", shell.rig.device, "--", "echo", "ran", nobody=True)
     out, warning = job.communicate(timeout=30)
-    assert (job.returncode, out, "nothing is held: only root and the group" in warning) == (0, "ran\n", True)
+    assert (job.returncode, out, "no disk is held awake: only root and the group" in warning) == (0, "ran\n", True)
     readers = [shell.begin("events", "--json", nobody=True), shell.begin("events")]
     until(lambda: all(map(waits, readers)))
     shell.run("sleep", shell.rig.device)

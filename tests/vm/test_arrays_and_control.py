@@ -40,7 +40,7 @@ def test_another_user_is_refused_hold_sleep_and_wake_until_she_joins_the_group(g
         assert "group" in refusal
         assert "Traceback" not in refusal
     # Her command runs all the same.
-    assert "nothing is held" in guest.run(f"{ALICE} spinwise hold {ATA.path} -- touch /tmp/ran; rm /tmp/ran")
+    assert "no disk is held awake" in guest.run(f"{ALICE} spinwise hold {ATA.path} -- touch /tmp/ran; rm /tmp/ran")
     assert (guest.times(ATA, "stop"), guest.times(ATA, "read")[-1]) == ([], read_s)
 
     guest.run("gpasswd --add alice spinwise")
