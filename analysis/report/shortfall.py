@@ -27,6 +27,7 @@ class Shortfall(StrEnum):
     LEARNING = "learning"  # it chose a longer one for another reason
     EARLY = "early"  # stops came too shortly before the next request to pay
     WOKEN = "woken"  # a sleep ended, or was no longer confirmed, before its idle period did
+    POLLS = "polls"  # a monitor's polls counted as uses, and a fixed timeout sleeps between those that wake the disk
 
 
 def shortfall(account: Account) -> Shortfall:
@@ -52,6 +53,11 @@ def shortfall(account: Account) -> Shortfall:
         Shortfall.WOKEN: np.ones_like(late),
     }
     lost_s = np.bincount(np.argmax(list(causes.values()), axis=0), (theirs_s - ours_s).clip(0), minlength=1)
+    if account.ten_minutes is not None and len(account.demand.polls_s):
+        # Polls cut the logged periods short, so what ten minutes saves across them shows in no period.
+        across_polls_s = (account.ten_minutes.asleep_s - settings.break_even_s).sum() - theirs_s.sum()
+        if across_polls_s > lost_s.max():
+            return Shortfall.POLLS
     return list(causes)[int(lost_s.argmax())]
 
 

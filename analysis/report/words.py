@@ -28,6 +28,7 @@ SHORTFALLS = {
     Shortfall.LEARNING: "spinwise chose longer timeouts, from the idle periods that it had seen",
     Shortfall.EARLY: "some stops came too shortly before the next request to pay",
     Shortfall.WOKEN: "sleeps ended, or could no longer be confirmed, before the next request",
+    Shortfall.POLLS: "spinwise does not stop a disk that a monitor's next poll would wake",
 }
 
 

@@ -214,6 +214,13 @@ def test_under_a_smart_poller_a_dry_run_promises_what_the_real_days_then_save(ma
     assert home.report().dry_run.saved_wh == pytest.approx([home.truly_saved_wh()] * 2, rel=0.05, abs=2)
 
 
+def test_polls_that_count_as_uses_are_named_as_the_reason_why_ten_minutes_wins(machine):
+    home = Home(machine, policy="fixed:600").start()
+    machine.every(300, home.poll)
+    home.use(then=DAY_S)
+    assert home.report().shortfall == "polls"
+
+
 @pytest.mark.parametrize(
     ("policy", "every_s", "holds_the_log"), [("auto", 10, False), ("fixed:60", 20, False), ("fixed:60", 20, True)]
 )
