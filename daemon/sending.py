@@ -8,7 +8,7 @@ from typing import Any
 from spinwise.daemon.core import events as e
 from spinwise.daemon.core import questions
 from spinwise.daemon.core.disk import Disk
-from spinwise.daemon.core.foreign import request_commands
+from spinwise.daemon.core.foreign import include_others
 from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.host.interface import Host, Job, Port
 from spinwise.daemon.protocols.exchanges import Change, Exchange, Read, TrialWake
@@ -114,17 +114,9 @@ def may_go_on(exchange: Exchange, port: Port, checked: Sample, ours: Commands | 
         return False
     if isinstance(exchange, Read) and ours is not None:
         # Another program's command may have been a stop, which the rest of the reading would undo.
-        return not _has_had_other_commands(port, checked, ours)
+        commands = port.commands().since(checked.commands)  # These are read first, so `stat` shows their requests.
+        return not include_others(commands, ours, checked.counters, Stat.parse(port.read_sysfs().stat))
     return True
-
-
-def _has_had_other_commands(port: Port, before: Sample, ours: Commands) -> bool:
-    """True if a command that is neither ours nor a request's has been sent or has ended since the sample."""
-    commands = port.commands().since(before.commands)  # These are read first, so `stat` shows each request among them.
-    for_requests = request_commands(before.counters, Stat.parse(port.read_sysfs().stat))
-    if commands.sent > ours.sent + for_requests:
-        return True
-    return commands.done > ours.done + for_requests + before.counters.in_flight
 
 
 def _no_response(message: Message) -> ProgramResult | Response:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from spinwise.daemon.core import questions
 from spinwise.daemon.core.disk import Disk, Sent, without_requests_in_flight
 from spinwise.daemon.core.events import Now
-from spinwise.daemon.core.foreign import ForeignCommands, request_commands, unended
+from spinwise.daemon.core.foreign import ForeignCommands, include_others, request_commands, unended
 from spinwise.daemon.core.power import Evidence
-from spinwise.daemon.core.self_test import SelfTestWatch, has_other_commands
+from spinwise.daemon.core.self_test import SelfTestWatch
 from spinwise.daemon.core.wake_check import WakeCheck
 from spinwise.daemon.host.counters import Commands, Sample, Stat
 from spinwise.daemon.protocols.kinds import RUNTIME_PM
@@ -120,7 +120,9 @@ class Activity:
     def _date_use(self, before: Sample, change: Stat, now: Now) -> None:
         """A request shows that the disk spins, unless a stop may have followed it."""
         disk = self._disk
-        has_unseen_commands = not (disk.around.traced or before.suspended) and has_other_commands(before, disk.sample)
+        commands = disk.sample.commands.since(before.commands)
+        has_other_commands = include_others(commands, Commands(), before.counters, disk.sample.counters)
+        has_unseen_commands = has_other_commands and not (disk.around.traced or before.suspended)
         # A stop waits behind the requests that are in flight, so only a request that begins later can undo it.
         none_has_begun = change.completed + change.in_flight <= before.counters.in_flight
         stop_may_be_last = none_has_begun and disk.spindle.used_s is None

@@ -170,6 +170,14 @@ def request_commands(before: Stat, after: Stat) -> int:
     return max(change.reads + writes_and_flushes + after.in_flight - min(before.in_flight, 1), 0)
 
 
+def include_others(commands: Commands, ours: Commands, before: Stat, after: Stat) -> bool:
+    """True if more commands have been sent, or have ended, than the service's own and the requests explain."""
+    if not (commands.sent or commands.done):
+        return False
+    for_requests = request_commands(before, after)
+    return commands.sent > ours.sent + for_requests or commands.done > ours.done + for_requests + before.in_flight
+
+
 def unended(commands: Commands) -> int:
     """On Linux 6.1, a command that libata rejects is counted as timed out and never as done."""
     return commands.sent - commands.done - commands.timeouts

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from spinwise.daemon.core.disk import Disk
 from spinwise.daemon.core.events import Now
 from spinwise.daemon.core.foreign import request_commands
-from spinwise.daemon.host.counters import Commands, Sample
+from spinwise.daemon.host.counters import Commands
 from spinwise.daemon.protocols.commands import Action
 from spinwise.daemon.protocols.messages import Reading
 from spinwise.daemon.tracing.tracer import Sighting
@@ -73,7 +73,8 @@ class SelfTestWatch:
         disk = self._disk
         if disk.sent or disk.sample.counters.in_flight:
             return
-        if not disk.around.traced and has_other_commands(self._counted, disk.sample):
+        sent = disk.sample.commands.since(self._counted.commands).sent
+        if sent and not disk.around.traced and sent > request_commands(self._counted.counters, disk.sample.counters):
             self._suspect(now)
         self._counted = disk.sample
 
@@ -87,9 +88,3 @@ class SelfTestWatch:
         until_s = self._disk.quirks.self_test_until_s
         if until_s is None or until_s < now.s + LONGEST_SELF_TEST_S - HOUR_S:
             self._disk.learn(now, self_test_until_s=now.s + LONGEST_SELF_TEST_S)
-
-
-def has_other_commands(before: Sample, after: Sample) -> bool:
-    """True if the disk has been sent more commands than its requests explain."""
-    sent = after.commands.since(before.commands).sent
-    return sent > 0 and sent > request_commands(before.counters, after.counters)

@@ -9,6 +9,7 @@ import math
 import random
 from collections import deque
 from functools import partial
+from itertools import product
 
 import model_disk as model
 import pytest
@@ -36,6 +37,9 @@ from spinwise.learner.settings import PROFILES
 DEVICE = "/dev/sda"
 MIN_TIMEOUT_S, LIFE_S = 5.0, 3000.0
 KINDS = {"sata": ("ata", False), "usb": ("usb", False), "mute usb": ("usb", True)}  # The bus, and whether it is mute.
+# The seeds go through each opening in turn: what somebody sent the disk before the service began, whether the disk has
+# only just been plugged in, and for how long all is quiet.
+OPENINGS = list(product((None, model.STANDBY_NOW, model.SELF_TEST), (False, True), (0, 600)))
 
 
 class Port:
@@ -75,17 +79,19 @@ class Life:
         self.script_is_about_to_stop = False
         self.sending = 0  # How many jobs have not yet sent their last command.
         self.suspended_s, self.resumed, self.active_s = 0.0, False, self.clock.now_s
-        self._set_the_scene()
+        before, just_started, quiet_s = OPENINGS[seed % len(OPENINGS)]
+        self._set_the_scene(before, just_started)
         self._join()
-        self.clock.after(self.chance.choice((1, 100)) * self.chance.random(), self._go_on_living)
+        if quiet_s:  # The first request comes alone, and is seen late.
+            self.clock.after(quiet_s * chance.uniform(0.7, 0.8), partial(self.disk.read, "user"))
+        self.clock.after(quiet_s + chance.choice((1, 100)) * chance.random(), self._go_on_living)
 
-    def _set_the_scene(self):
-        """Before the service starts, somebody may have stopped the disk or begun a self-test."""
-        if before := self.chance.choice((None, None, model.STANDBY_NOW, model.SELF_TEST)):
+    def _set_the_scene(self, before, just_started):
+        if before:
             self.disk.command(pass_through(before), "smartd")
         self.clock.run(self.clock.now_s + 1)
         self.disk.self_test_s = 300.0  # Later self-tests are short, to leave time for stops.
-        self.just_started = before is not model.STANDBY_NOW and self.chance.random() < 0.5
+        self.just_started = before is not model.STANDBY_NOW and just_started
         if self.traced:
             self.disk.on_traced = self._on_traced
 
