@@ -27,7 +27,6 @@ EXTRAS = {
     BOOKWORM: ["python3-pip", "python3-venv"],
     TRIXIE: ["btrfs-progs", "mergerfs", "fuse3", "podman", "crun", "busybox-static", "fatrace", "mosquitto", "sdparm"],
 }
-EXTRAS[SID] = [*EXTRAS[TRIXIE], "initramfs-tools", "make", "python3-venv"]
 EXTRAS[TRIXIE] += [
     "docker.io",
     "docker-cli",
@@ -38,6 +37,7 @@ EXTRAS[TRIXIE] += [
     "ntfs-3g",
     "attr",
 ]
+EXTRAS[SID] = [*EXTRAS[TRIXIE], "initramfs-tools", "make", "python3-venv"]
 SPARES = ["tlp", "hd-idle", "udisks2"]  # for a test to install: doctor would find them in every other
 
 

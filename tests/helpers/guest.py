@@ -293,7 +293,8 @@ def _connect_disks(guest, ports):
     """Those that come by the network. iSCSI sends no pings, which a slow machine would take for a lost connection."""
     targets, bridges = ([port for kind, port in ports.items() if kind.link == link] for link in (ISCSI, USB_IP))
     if targets or bridges:
-        guest.run("modprobe virtio_net; udevadm settle; ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up")
+        guest.wait_until("modprobe virtio_net && udevadm settle")  # With many disks, udev's own patience runs out.
+        guest.run("ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up")
     if targets:
         guest.run("modprobe iscsi_tcp; sed -i '/noop_out/s/=.*/= 0/' /etc/iscsi/iscsid.conf; systemctl start iscsid")
     for port in targets:
