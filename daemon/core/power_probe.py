@@ -48,7 +48,7 @@ class PowerProbe:
         self.tasks: tuple[Task, ...] = ()
         self._begin_s = 0.0  # The tasks wait until this time.
         self._read_again_s: float | None = None  # A reading is due then, for a self-test or a changed setting.
-        self._script_ends_s = 0.0  # No reading begins before this time, since a script may be about to stop the disk.
+        self._changed_s: float | None = None  # when another program last changed one of the disk's settings
         self._if_unseen = Evidence.SAYS_NOTHING  # what to assume of an unseen disk that cannot be asked
         self._asked_s: float | None = None
         self._read_s: float | None = None
@@ -64,7 +64,9 @@ class PowerProbe:
 
     @property
     def _next_task_s(self) -> float:
-        return self._begin_s if self.tasks[0] is Task.ASK else max(self._begin_s, self._script_ends_s)
+        if self.tasks[0] is Task.ASK or self._changed_s is None:
+            return self._begin_s
+        return max(self._begin_s, self._changed_s + SCRIPT_S)
 
     def routine_query_s(self, quiet_s: float) -> float:
         """When the disk is next asked unprompted. It can stop or wake by itself, with no counter moving."""
@@ -105,8 +107,11 @@ class PowerProbe:
 
     def on_setting_changed(self, now_s: float) -> None:
         """Another program has set a timer, the APM level or a mode page."""
-        self._settings_read_s = None
-        self._read_again_s = self._script_ends_s = now_s + SCRIPT_S
+        self._changed_s = now_s
+        self._read_settings_soon(now_s)
+
+    def _read_settings_soon(self, now_s: float) -> None:
+        self._settings_read_s, self._read_again_s = None, now_s + SCRIPT_S
 
     def check_for_self_test(self) -> None:
         """A disk that cannot be asked is read now, while it is known to spin. Any other is read before its stop."""
@@ -216,7 +221,15 @@ class PowerProbe:
         self._self_test.on_reading_sent()
         disk.send(Read(dialects, disk.quirks._asdict(), with_settings, by_smartctl), now_s)
 
-    def on_reading(self, result: ReadResult, now: Now) -> None:
+    def on_reading(self, result: ReadResult, sent_s: float, now: Now) -> None:
+        self._take_reading(result, now)
+        if self._changed_s is None:
+            return
+        cut_short_after_a_change = not result.complete and now.s < self._changed_s + LATELY_S
+        if self._changed_s >= sent_s or cut_short_after_a_change:  # The reading may have missed the new setting.
+            self._read_settings_soon(now.s)
+
+    def _take_reading(self, result: ReadResult, now: Now) -> None:
         disk, before = self._disk, self._disk.quirks
         if not result.clear and self._foreign.run:  # Another program's command has cut the reading short.
             self._self_test.on_reading_cut_short()

@@ -127,7 +127,7 @@ def _on_query_answered(state: GroupState, member: Member, sent: Sent, event: e.A
         member.probe.on_answers(event.result, sent, now)
         restart.on_query_answered(disk, now)
     else:
-        member.probe.on_reading(event.result, now)
+        member.probe.on_reading(event.result, sent.at_s, now)
     is_for_an_order = attempt is not None and attempt.ordered
     was_slowed_by_us = disk.log.open is not None and disk.log.open.slow_at_s is not None
     has_woken_unasked = has_woken(before, disk.spindle) and not is_for_an_order

@@ -11,7 +11,7 @@ from spinwise.daemon import sending
 from spinwise.daemon.host.simulated import firmware
 from spinwise.daemon.host.simulated.world import SimulatedPort
 from spinwise.daemon.log import spool
-from spinwise.daemon.protocols.exchanges import Ask, Change
+from spinwise.daemon.protocols.exchanges import Ask, Change, Read
 from spinwise.daemon.protocols.messages import ProgramResult
 
 
@@ -314,6 +314,43 @@ def test_a_reading_ends_when_another_program_stops_the_disk_in_the_middle_of_it(
     either.wait(300)
     assert (disk.respond, disk.wakes, disk.sent_stops_s) == (respond, [], [])
     assert (either.status(disk)["state"], either.status(disk)["problem"]) == ("standby", None)
+
+
+def test_a_setting_that_changes_just_as_a_reading_ends_is_read_again(machine):
+    disk = machine.disk(apm=96)
+    machine.config["policy"] = "never"
+    machine.start()
+    machine.use(disk, then=700)
+    result_of = machine.service._sender.result_of
+
+    def after_a_change(managed, effect, job):
+        if isinstance(getattr(effect, "exchange", None), Read) and disk.apm == 96:
+            disk.foreign(firmware.ata_cdb(0xEF, 0x05, count=254), "hdparm")
+        return result_of(managed, effect, job)
+
+    machine.service._sender.result_of = after_a_change
+    machine.use(disk, then=30)
+    assert machine.status(disk)["shown"]["apm"] == 254
+
+
+def test_a_changed_setting_is_read_even_if_another_command_cuts_its_reading_short(machine):
+    disk = machine.disk(apm=96)
+    machine.config["policy"] = "never"
+    machine.start()
+    machine.use(disk, then=10)
+    disk.foreign(firmware.ata_cdb(0xEF, 0x05, count=254), "hdparm")
+    work_for = machine.service._sender.work_for
+
+    def and_then_a_command(managed, effect):
+        work = work_for(managed, effect)
+        if isinstance(getattr(effect, "exchange", None), Read):
+            machine.service._sender.work_for = work_for
+            disk.foreign(firmware.ata_cdb(0xE5), "hdparm")
+        return work
+
+    machine.service._sender.work_for = and_then_a_command
+    machine.wait(30)
+    assert machine.status(disk)["shown"]["apm"] == 254
 
 
 @pytest.mark.parametrize("pause_s", [0.7, 1.0, 2.0])
