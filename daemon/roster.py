@@ -337,10 +337,11 @@ class Roster:
         for keys in existing.keys() - {tuple(map(_key, infos)) for _, infos in wanted}:
             self._dissolve(existing[keys], e.Ended(Ending.EXIT))
         for name, infos in wanted:
+            around = around._replace(name=name, group_size=len(infos))
             if managed := existing.get(tuple(map(_key, infos))):
-                self._tell(managed, e.Planned(plans, around._replace(name=name), reload))
+                self._tell(managed, e.Planned(plans, around, reload))
             else:
-                self._form([self._opened[_key(info)] for info in infos], plans, around._replace(name=name))
+                self._form([self._opened[_key(info)] for info in infos], plans, around)
         self._just_started = set()
 
     def _form(self, members: list[Opened], plans: Plans, around: e.Surroundings) -> None:

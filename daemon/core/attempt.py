@@ -82,7 +82,7 @@ class Attempt:
         delivery = self.deliveries.get(member.disk)
         if delivery and not questions.is_stopping(member.disk):
             return None  # This disk has had its stop. The check is for another member, which has rejected one.
-        proposal = Proposal(member, now_s, len(self.group.disks), self.ordered, self.slowing)
+        proposal = Proposal(member, now_s, self.ordered, self.slowing)
         routes_left = delivery.routes if delivery else ()
         return vetoes.veto_of(proposal._replace(examined=examine not in self.stages, routes_left=routes_left))
 
@@ -216,7 +216,7 @@ def send(attempt: Attempt, now: Now) -> None:
         elif not questions.is_stopping(disk):
             continue
         route = attempt.deliveries[disk].routes[0]
-        if routes.needs_trial(disk, route, len(attempt.group.disks)):
+        if routes.needs_trial(disk, route):
             disk.learn(now, on_trial=route)  # This is logged before the stop is sent, so that it outlasts a crash.
         member.wake_check.on_stop_sent()
         disk.observe(Evidence.STOP_SENT, now)

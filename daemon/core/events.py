@@ -37,6 +37,7 @@ class Surroundings(NamedTuple):
     dry_run: bool = False
     wake_at_once: int = 1
     traced: bool = False  # The kernel's trace shows other programs' commands.
+    group_size: int = 1
 
 
 # Events.

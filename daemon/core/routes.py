@@ -17,10 +17,10 @@ def routes_of(disk: Disk) -> list[str]:
     return routes[after:] + routes[:after]
 
 
-def needs_trial(disk: Disk, route: str, group_size: int) -> bool:
+def needs_trial(disk: Disk, route: str) -> bool:
     """Disks that wake well one by one may fail together, so a trial holds only for a group that is no larger."""
     passed = disk.quirks.passed_trials or {}
-    return route in disk.kind.tried_routes and passed.get(route, 0) < group_size
+    return route in disk.kind.tried_routes and passed.get(route, 0) < disk.around.group_size
 
 
 def can_suspend(disk: Disk) -> bool:

@@ -169,9 +169,8 @@ def on_resumed(state: GroupState, event: e.Resumed, now: Now) -> None:
 def _assumed_after_resume(disk: Disk, sample: Sample) -> Evidence:
     """What is taken to be true of a disk that cannot say whether it spins."""
     if disk.quirks.route == RUNTIME_PM and disk.sample.suspended and not sample.suspended:
-        return (
-            Evidence.PROVEN_SPINNING
-        )  # Runtime PM has sent it a start command, as it does when TLP's resume hook runs.
+        # Runtime PM has sent the disk a start command, as it does when TLP's resume hook runs.
+        return Evidence.PROVEN_SPINNING
     # The kernel starts a directly attached disk when the machine resumes. A USB disk may stay down.
     return Evidence.PRESUMED if disk.kind.at_first_sight else Evidence.SAYS_NOTHING
 

@@ -76,7 +76,7 @@ class Stopping:
 
     def problem_of(self, member: Member, now_s: float) -> str:
         overdue = self._overdue
-        stop = Proposal(member, now_s, len(self._members))
+        stop = Proposal(member, now_s)
         if overdue is None or (self.attempt is None and self._stop_due_s == math.inf):
             return problems.problem_of(stop)
         return problems.problem_of_overdue(stop, overdue.blocker, overdue.log_veto)
@@ -111,7 +111,7 @@ class Stopping:
         self.attempt = Attempt(self.group, steps, self._still_turning(), overdue.decided_s, is_retry=True)
 
     def _begin_slowing(self, members: list[Member], now_s: float) -> None:
-        able = [each for each in members if not vetoes.cannot_be_slowed(Proposal(each, now_s, len(self._members)))]
+        able = [each for each in members if not vetoes.cannot_be_slowed(Proposal(each, now_s))]
         if able:
             self.attempt = Attempt(self.group, stages.SLOWING, able, now_s, slowing=True)
         else:

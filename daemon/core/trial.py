@@ -137,7 +137,7 @@ class Trial:
                 disk.learn(now, failed_trials={**(disk.quirks.failed_trials or {}), route: failure})
                 disk.say(f"{describe_failure(route, failure)}, so it does not get that stop again")
             elif candidate.was_stopped and all_woke_together:
-                disk.learn(now, passed_trials={**(disk.quirks.passed_trials or {}), route: len(self._group.disks)})
+                disk.learn(now, passed_trials={**(disk.quirks.passed_trials or {}), route: disk.around.group_size})
 
 
 def describe_failure(route: str, failure: str) -> str:

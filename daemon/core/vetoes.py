@@ -35,7 +35,6 @@ class Proposal(NamedTuple):
 
     member: Member
     now_s: float
-    group_size: int
     ordered: bool = False  # A user has asked for the stop.
     slowing: bool = False
     examined: bool = True  # The disk has had its chance to say whether a self-test is running.
@@ -175,7 +174,7 @@ def trial_of_a_degraded_array(proposal: Proposal) -> Veto | None:
         return None
     # A disk that does not answer in ATA will reject the ATA stop, and go on to the next kind.
     likely = proposal.routes[:1] if proposal.disk.quirks.dialect == "ata" else proposal.routes
-    if not any(routes.needs_trial(proposal.disk, route, proposal.group_size) for route in likely):
+    if not any(routes.needs_trial(proposal.disk, route) for route in likely):
         return None
     return Veto("its array is degraded, so its first stop is not tried until that is repaired", LOOK_AGAIN_S, True)
 
