@@ -93,8 +93,9 @@ class Group:
     def expect_writes(self, until_s: float) -> None:
         self.ours_until_s = until_s
 
-    def begin_burst(self, at_s: float) -> None:
-        self.suspects.begin_burst(at_s, idle_from_s=self.active_s)
+    def begin_burst(self, at_s: float, earliest_s: float) -> None:
+        """The burst is dated `at_s`, and may have begun at any time from `earliest_s`."""
+        self.suspects.begin_burst(earliest_s, idle_from_s=self.active_s)
         self.burst, self.burst_from_s, self.active_s = Stat(), at_s, at_s
 
     def extend_burst(self, change: Stat, now_s: float) -> None:
@@ -152,7 +153,7 @@ class Group:
             self.tell(Quiet(at_s))
             self.tell(Failed(at_s, retry_in_s=0.0, refund=True))
         controller.tell(Busy(at_s) if ending.finishes else Cut(at_s))
-        self.begin_burst(at_s)
+        self.begin_burst(at_s, min(at_s, now.looked_s))
         if ending is Ending.REQUEST and (command := self._waking_command(at_s)):
             ending, waker = Ending.COMMAND, command.who
         for disk in self.disks:
@@ -175,7 +176,7 @@ class Group:
         if not self.idle and self.burst.completed:
             self._begin_idle(now, names_its_burst=True)
         self.end_idle(at_s, ending, now)
-        self.begin_burst(now.s)
+        self.begin_burst(now.s, now.s)
 
     def busy_with(self) -> tuple[Cause, ...]:
         """The programs in the present burst, as causes for the period that will follow it."""

@@ -91,7 +91,7 @@ class Suspects:
         self._containers = dict([*self._containers.items(), (unit, name)][-MOST_CONTAINERS:])
 
     def begin_burst(self, at_s: float, idle_from_s: float) -> None:
-        """The counters show a burst from `at_s`. Its first requests have usually been traced already."""
+        """The counters show a burst from `at_s` or later. Its first requests have usually been traced already."""
         self._burst = BurstParts(max(idle_from_s, at_s - EARLY_S))
         for request in self._requests:
             self._burst.add_request(*request)

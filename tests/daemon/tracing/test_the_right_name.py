@@ -63,6 +63,17 @@ def wh(seconds):
     return pytest.approx(seconds * ABOVE_STANDBY_W / 3600, abs=120 * ABOVE_STANDBY_W / 3600)
 
 
+def test_a_request_that_is_seen_long_after_it_was_traced_keeps_its_name(machine):
+    """On some kernels the trace never ends the service's wait, and at rest its looks are far apart."""
+    disk, tracer = machine.disk(), SimulatedTracer(machine.host.now_s)
+    machine.start(tracer=tracer)
+    machine.use(disk, then=4000)
+    for _ in range(5):
+        tracer.tell("/dev/sda", "read", LS)
+        machine.use(disk, then=4007)
+    assert machine.status(disk)["wakes"] == {"ls": 5}
+
+
 @pytest.mark.parametrize("then", ["runs on", "is stopped", "is rebooted", "pauses once"])
 def test_a_recorder_that_has_never_paused_is_named_with_its_container(scene, then):
     """Case 71."""
