@@ -158,7 +158,7 @@ def test_the_service_runs_unprivileged_in_a_tight_sandbox(guest, story):
     assert f"CapEff:\t{1 << 17:016x}" in process  # CAP_SYS_RAWIO alone
     exposure = re.search(r"Overall exposure level .*: ([\d.]+)", guest.run("systemd-analyze security spinwise"))
     assert float(exposure[1]) <= 2.0
-    assert guest.run("systemd-analyze verify --man=no spinwise.service") == ""
+    assert "spinwise" not in guest.run("systemd-analyze verify --man=no spinwise.service")  # It also checks others'.
     assert service.show("StatusText")
 
 
