@@ -32,6 +32,9 @@ MOST_KEPT = 256  # of the exits, the requests to mergerfs and the commands under
 # Linux 6.12 numbers a FUSE request only after tracing it, so a request cannot be matched with its answer. A request to
 # mergerfs is therefore taken to last until the pool next answers, within these limits.
 SHORTEST_REQUEST_S, LONGEST_REQUEST_S = 1.0, 60.0
+# From Linux 6.19 a cgroup is found empty only once its last process is dead, and that is traced under the next task.
+EMPTIED_BY_ITS_LAST_PROCESS = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 19)
+LONGEST_EXIT_S = 1.0
 _MINOR_BITS = 20
 # SCSI's reads, writes, cache flushes and discards, and what manages a zoned disk's zones.
 _DATA_OPCODES = bytes.fromhex("08 28 a8 88  0a 2a aa 8a 7f  35 91  41 42 93  94 95")
@@ -229,8 +232,25 @@ class SenderLookup:
                 while self._unanswered:
                     sent = self._unanswered.pop()
                     _keep(self._requests, sent, max(at_s, float(sent["at"]) + SHORTEST_REQUEST_S))
-            elif found["parent"] or (found["cgroup"] or b"").endswith((b".service", b".scope")):
-                _keep(self._exits, (int(found["id"]), not found["parent"]), found)
+            elif found["parent"]:
+                _keep(self._exits, (int(found["id"]), False), found)
+            elif (found["cgroup"] or b"").endswith((b".service", b".scope")) and (last := self._last_process(found)):
+                _keep(self._exits, (last, True), found)
+
+    def _last_process(self, emptied: re.Match[bytes]) -> int | None:
+        """The process whose exit has left a cgroup empty, or None if that is in doubt."""
+        if EMPTIED_BY_ITS_LAST_PROCESS:
+            return int(emptied["id"])
+        if not (emptied["cgroup"].startswith(b"/system.slice/") and emptied["cgroup"].endswith(b".service")):
+            return None
+        # The last process of a system service is systemd's child.
+        from_s = float(emptied["at"]) - LONGEST_EXIT_S
+        children = [
+            process
+            for (process, _), ended in self._exits.items()
+            if ended["parent"] == b"1" and float(ended["at"]) >= from_s and (process, True) not in self._exits
+        ]
+        return children[0] if len(children) == 1 else None
 
 
 def _request_in(record: re.Match[bytes], who: Who | None) -> Sighting:

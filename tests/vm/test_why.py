@@ -97,6 +97,18 @@ def test_a_program_that_waits_for_the_spin_up_is_named_with_its_unit_and_a_hosti
     assert "group" in guest.run("runuser -u alice -- spinwise why", status=2)
 
 
+def test_programs_that_have_ended_before_the_trace_is_read_keep_their_units(guest, service):
+    service.start(table(ATA, policy="never"))
+    guest.run("systemctl kill --kill-whom main --signal STOP spinwise")
+    try:
+        for name in ("first", "second"):
+            guest.run_as(name, "hdparm", f"-C {ATA.path}")
+    finally:
+        guest.run("systemctl kill --kill-whom main --signal CONT spinwise")
+    senders = wait_for(lambda: {(sent["program"], sent["unit"]) for sent in service.shown(ATA)["commands"]}, "names")
+    assert senders == {("first", "first.service"), ("second", "second.service")}
+
+
 def test_a_disk_under_heavy_io_is_only_sampled_until_it_is_idle_again(guest, service, undo):
     def traced(disk):
         major, minor = map(int, guest.run(f"cat /sys/block/{guest.name_of(disk)}/dev").split(":"))

@@ -20,8 +20,8 @@ EVENTS = (
 GONE = 5_000_000  # past any real process's number
 
 
-def record(task, event):
-    return b"%16s-%-7d [001] %5d.500000: %s\n" % (task, GONE, 12, event)
+def record(task, event, process=GONE):
+    return b"%16s-%-7d [001] %5d.500000: %s\n" % (task, process, 12, event)
 
 
 @pytest.fixture
@@ -64,10 +64,33 @@ def test_a_command_is_seen_with_its_bytes_its_sender_and_its_result(parsed, flag
     assert parsed(commands=text + command(b"<idle>", b"done", raw, result=result)) == [sent, sent._replace(ok=ok)]
 
 
-def test_a_sender_that_has_ended_gets_the_unit_that_it_left_empty(parsed):
-    emptied = record(b"hdparm", b"cgroup_notify_populated: root=0 id=9 level=2 path=/system.slice/poll.service val=0")
-    [seen] = parsed(commands=command(b"hdparm", b"start", b"1b 00 00 00 30 00"), context=emptied)
-    assert seen.who == Who("hdparm", "poll.service")
+def emptied(unit, process):
+    return record(b"any", b"cgroup_notify_populated: root=0 id=9 level=2 path=/system.slice/%s val=0" % unit, process)
+
+
+def ended(process):
+    return record(b"any", b"signal_generate: sig=17 errno=0 code=1 comm=systemd pid=1 grp=1 res=0", process)
+
+
+@pytest.mark.parametrize(
+    ("before_6_19", "context", "unit"),
+    [
+        (True, [emptied(b"poll.service", GONE), ended(GONE)], "poll.service"),
+        (False, [ended(GONE), emptied(b"poll.service", 1)], "poll.service"),
+        (False, [ended(GONE + 1), emptied(b"copy.service", GONE), ended(GONE)], ""),
+        (
+            False,
+            [ended(GONE + 1), emptied(b"copy.service", 0), ended(GONE), emptied(b"poll.service", 0)],
+            "poll.service",
+        ),
+        (False, [ended(GONE + 1), ended(GONE), emptied(b"copy.service", 0), emptied(b"poll.service", 0)], ""),
+    ],
+    ids=["by itself", "by the next task", "it was the next task", "one after the other", "two at once"],
+)
+def test_a_sender_that_has_ended_gets_the_unit_that_it_left_empty(parsed, monkeypatch, before_6_19, context, unit):
+    monkeypatch.setattr(tracefs, "EMPTIED_BY_ITS_LAST_PROCESS", before_6_19)
+    [seen] = parsed(commands=command(b"hdparm", b"start", b"1b 00 00 00 30 00"), context=b"".join(context))
+    assert seen.who == Who("hdparm", unit)
 
 
 def test_commands_that_the_kernel_dropped_are_not_taken_for_none(parsed):
