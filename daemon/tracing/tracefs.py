@@ -243,12 +243,13 @@ class SenderLookup:
             return int(emptied["id"])
         if not (emptied["cgroup"].startswith(b"/system.slice/") and emptied["cgroup"].endswith(b".service")):
             return None
-        # The last process of a system service is systemd's child.
+        # The last process of a system service is systemd's child. So are its own helpers, such as "(sd-close)".
         from_s = float(emptied["at"]) - LONGEST_EXIT_S
+        recent = {process: ended for (process, _), ended in self._exits.items() if float(ended["at"]) >= from_s}
         children = [
             process
-            for (process, _), ended in self._exits.items()
-            if ended["parent"] == b"1" and float(ended["at"]) >= from_s and (process, True) not in self._exits
+            for process, ended in recent.items()
+            if ended["parent"] == b"1" and not ended["task"].endswith(b")") and (process, True) not in self._exits
         ]
         return children[0] if len(children) == 1 else None
 

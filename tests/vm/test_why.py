@@ -99,6 +99,7 @@ def test_a_program_that_waits_for_the_spin_up_is_named_with_its_unit_and_a_hosti
 
 def test_programs_that_have_ended_before_the_trace_is_read_keep_their_units(guest, service):
     service.start(table(ATA, policy="never"))
+    guest.wait_until(f"grep -q 1 {INSTANCE}-commands/events/scsi/scsi_dispatch_cmd_done/enable")
     guest.run("systemctl kill --kill-whom main --signal STOP spinwise")
     try:
         for name in ("first", "second"):

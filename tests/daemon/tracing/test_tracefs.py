@@ -68,15 +68,15 @@ def emptied(unit, process):
     return record(b"any", b"cgroup_notify_populated: root=0 id=9 level=2 path=/system.slice/%s val=0" % unit, process)
 
 
-def ended(process):
-    return record(b"any", b"signal_generate: sig=17 errno=0 code=1 comm=systemd pid=1 grp=1 res=0", process)
+def ended(process, task=b"any"):
+    return record(task, b"signal_generate: sig=17 errno=0 code=1 comm=systemd pid=1 grp=1 res=0", process)
 
 
 @pytest.mark.parametrize(
     ("before_6_19", "context", "unit"),
     [
         (True, [emptied(b"poll.service", GONE), ended(GONE)], "poll.service"),
-        (False, [ended(GONE), emptied(b"poll.service", 1)], "poll.service"),
+        (False, [ended(GONE + 1, b"(sd-close)"), ended(GONE), emptied(b"poll.service", 1)], "poll.service"),
         (False, [ended(GONE + 1), emptied(b"copy.service", GONE), ended(GONE)], ""),
         (
             False,
