@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from spinwise.daemon.host.counters import Stat
 from spinwise.daemon.host.linux import mounts, topology
+from spinwise.daemon.host.linux.kernel import kernel_version
 from spinwise.daemon.host.linux.mounts import Mount
 from spinwise.daemon.host.linux.topology import BLOCK, attribute
 
@@ -90,7 +91,7 @@ def _refusal(mount: Mount, mounting: int) -> str:
         return f"it is {mount.kind}, and only ext2, ext3 and ext4 keep their folders where they can be locked"
     if not mounting:
         return "it is mounted by the old ext2 driver: mount it with the type ext4"
-    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < OLDEST_KERNEL:
+    if kernel_version() < OLDEST_KERNEL:
         return "that needs Linux {}.{} or later".format(*OLDEST_KERNEL)
     if any(option.startswith("sb=") for option in mount.options):
         return "it is mounted with sb=, from a copy of its superblock"

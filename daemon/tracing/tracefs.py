@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from spinwise.daemon.host.linux import containers, helper, listings
+from spinwise.daemon.host.linux.kernel import kernel_version
 from spinwise.daemon.host.linux.mounts import own_mounts
 from spinwise.daemon.host.linux.topology import BLOCK, BTRFS, NUMBERS, attribute, stack_above
 from spinwise.daemon.protocols import scsi
@@ -33,7 +34,7 @@ MOST_KEPT = 256  # of the exits, the requests to mergerfs and the commands under
 # mergerfs is therefore taken to last until the pool next answers, within these limits.
 SHORTEST_REQUEST_S, LONGEST_REQUEST_S = 1.0, 60.0
 # From Linux 6.19 a cgroup is found empty only once its last process is dead, and that is traced under the next task.
-EMPTIED_BY_ITS_LAST_PROCESS = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 19)
+EMPTIED_BY_ITS_LAST_PROCESS = kernel_version() < (6, 19)
 LONGEST_EXIT_S = 1.0
 _MINOR_BITS = 20
 # SCSI's reads, writes, cache flushes and discards, and what manages a zoned disk's zones.
