@@ -120,15 +120,20 @@ class Activity:
     def _date_use(self, before: Sample, change: Stat, now: Now) -> None:
         """A request shows that the disk spins, unless a stop may have followed it."""
         disk = self._disk
-        commands = disk.sample.commands.since(before.commands)
-        has_other_commands = include_others(commands, Commands(), before.counters, disk.sample.counters)
-        has_unseen_commands = has_other_commands and not (disk.around.traced or before.suspended)
         # A stop waits behind the requests that are in flight, so only a request that begins later can undo it.
         none_has_begun = change.completed + change.in_flight <= before.counters.in_flight
         stop_may_be_last = none_has_begun and disk.spindle.used_s is None
-        if stop_may_be_last or has_unseen_commands:
+        if stop_may_be_last or self._has_unseen_commands(before):
             disk.observe(Evidence.MAY_HAVE_STOPPED, now)
         elif change.in_flight or now.s - now.looked_s < PROMPT_S:
             disk.observe(Evidence.REQUEST_DATED, now)
         else:
             disk.observe(Evidence.REQUEST_DATED, now, since_s=now.looked_s)
+
+    def _has_unseen_commands(self, before: Sample) -> bool:
+        """True if only the counts show other programs' commands. Runtime PM's start command is not one of those."""
+        disk = self._disk
+        if disk.around.traced or before.suspended:
+            return False
+        commands = disk.sample.commands.since(before.commands)
+        return include_others(commands, Commands(), before.counters, disk.sample.counters)

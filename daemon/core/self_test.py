@@ -73,9 +73,10 @@ class SelfTestWatch:
         disk = self._disk
         if disk.sent or disk.sample.counters.in_flight:
             return
-        sent = disk.sample.commands.since(self._counted.commands).sent
-        if sent and not disk.around.traced and sent > request_commands(self._counted.counters, disk.sample.counters):
-            self._suspect(now)
+        if not disk.around.traced:
+            sent = disk.sample.commands.since(self._counted.commands).sent
+            if sent and sent > request_commands(self._counted.counters, disk.sample.counters):
+                self._suspect(now)
         self._counted = disk.sample
 
     def expect_commands(self, count: int) -> None:
