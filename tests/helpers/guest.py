@@ -16,6 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 from artefacts import BOOKWORM, ON_NEWEST, PACKAGES, SID, installed_image_of
 from emulated import iscsi, serve, usbip
 from emulated.kinds import ISCSI, PLAIN_ADAPTER, ROOT, SAS_ADAPTER, USB_IP, USB_STORAGE, Kind
@@ -238,6 +239,22 @@ class Guest:
         finally:
             self.qmp("block_set_io_throttle", id=disk.serial, **limits)
 
+    @contextmanager
+    def before_other_guests(self):
+        """Gives this guest the host's processors first, so that a time in it does not depend on what else runs."""
+        threads = [thread.id for thread in psutil.Process(int((self.folder / "pid").read_text())).threads()]
+
+        def renice(niceness):
+            for thread in threads:
+                with suppress(OSError):  # QEMU's workers come and go, and a container may lack the right.
+                    os.setpriority(os.PRIO_PROCESS, thread, niceness)
+
+        renice(-15)
+        try:
+            yield
+        finally:
+            renice(os.nice(0))
+
     def _answers(self):
         with suppress(TimeoutError):  # what is sent while the port is made anew is lost
             return self.attempt("true", timeout_s=5)[0] == 0
@@ -334,7 +351,7 @@ def _qemu(image, folder, root_on_a_test_disk):
         words += ["-drive", f"file={image}/root.img,format=raw,if=virtio,snapshot=on"]
     words += ["-chardev", f"socket,id=agent,path={folder}/agent,server=on,wait=off"]
     words += ["-qmp", f"unix:{folder}/qmp,server=on,wait=off"]
-    return [*words, "-serial", f"file:{folder}/console", "-D", folder / "trace"]
+    return [*words, "-serial", f"file:{folder}/console", "-D", folder / "trace", "-pidfile", folder / "pid"]
 
 
 def _emulated_disks(ports):

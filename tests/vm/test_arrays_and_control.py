@@ -25,8 +25,9 @@ def test_two_md_members_sleep_together_and_wake_within_a_second_of_each_other(gu
             service.wait_for_status(disk, "state", "standby")
         asleep_s = time.time()
         # One block of a stripe lies on one member, so only the service can have woken the other.
-        guest.run(f"{read_command('/dev/md0')} skip={chunk * 128}")
-        first_s, second_s = guest.wait_for(first, "read", asleep_s), guest.wait_for(second, "read", asleep_s)
+        with guest.before_other_guests():
+            guest.run(f"{read_command('/dev/md0')} skip={chunk * 128}")
+            first_s, second_s = guest.wait_for(first, "read", asleep_s), guest.wait_for(second, "read", asleep_s)
         assert 0 < second_s - first_s <= 1.0
         for disk in members:
             guest.wait_for(disk, "stop", second_s)

@@ -83,7 +83,10 @@ def story(running_guest):
     def read_all():
         """Each time a file that is not in the cache, with the kernel's read-ahead."""
         files = [f"(cat /mnt/{disk.serial}/{len(story.reads)} || touch /run/unread) > /dev/null" for disk in MOUNTED]
-        others = [read_command(kind.path) for kind in KINDS if kind not in MOUNTED]
+        # A disk that has woken itself may be about to get its next stop. No program could see a read that comes between
+        # its last look at the counters and that command, so such a disk misses this round.
+        about_to_stop = [kind for kind in RESTLESS if story.reads and not guest.record(kind).asleep]
+        others = [read_command(kind.path) for kind in KINDS if kind not in (*MOUNTED, *about_to_stop)]
         story.reads.append(guest.side_by_side(files + others))
 
     def let_sleep():

@@ -49,8 +49,10 @@ def mounted(request, guest, service, undo):
     make, top, take_down = STACKS[request.param]
     guest.run(f"echo , | sfdisk -q {ATA.path}; udevadm settle; {make}; udevadm settle")
     undo(f"udevadm settle; {take_down}; wipefs -aq {PARTITION}; wipefs -aq {ATA.path}; udevadm settle")
-    guest.run(f"""{MKFS} {top}; mount -o noatime {top} /mnt; head -c 1M /dev/urandom > /mnt/old
-        umount /mnt; mount -o noatime {top} /mnt; ls -l /mnt; : > /mnt/new; sync; udevadm settle""")
+    # Without that option, ext4 reads its bitmaps at a random moment in the next few seconds.
+    mount = f"mount -o noatime,no_prefetch_block_bitmaps {top} /mnt"
+    guest.run(f"""{MKFS} {top}; {mount}; head -c 1M /dev/urandom > /mnt/old
+        umount /mnt; {mount}; ls -l /mnt; : > /mnt/new; sync; udevadm settle""")
     undo("umount /mnt")
 
 
