@@ -5,7 +5,8 @@ Either can cost an array a member, and nothing shows it beforehand. So each kind
 
 1. Every disk of the group that has stopped is sent TEST UNIT READY and a read, all at the same moment.
 2. A disk that fails is sent start commands until it spins.
-3. The results are stored. A kind of stop that has failed is never sent to that disk again.
+3. The results are stored. A kind of stop that has failed is never sent to that disk again. A disk passes only if it
+   was shown to have stopped, so otherwise its next stop is a trial too.
 
 A trial that has begun is never called off, since that could leave a disk stopped that no request can start. If the
 service ends meanwhile, its next run finishes the trial.
@@ -26,7 +27,7 @@ from spinwise.daemon.core.power_probe import Task
 from spinwise.daemon.host.counters import Stat
 from spinwise.daemon.protocols.exchanges import NEEDS_START, NO_ANSWER, TOO_SLOW, TrialResult, TrialWake
 from spinwise.daemon.protocols.kinds import RUNTIME_PM
-from spinwise.learner.records import Ending
+from spinwise.learner.records import Ending, Outcome
 
 REQUEST_TIMEOUT_S = 30.0  # The kernel gives up on a request after this time.
 LONGEST_WAIT_S = 90.0  # A disk that is becoming ready, or that refuses to start, is given this long.
@@ -54,7 +55,8 @@ class Candidate:
     route: str | None  # the kind of stop that is on trial, or None if the disk is only woken with the others
     step: Step = Step.READ
     next_s: float = 0.0
-    was_stopped: bool = False  # The disk was still stopped when the trial read it, so its success shows something.
+    was_sent_a_stop: bool = False  # Otherwise a sleep is of the disk's own making, and its wake proves nothing.
+    has_slept: bool = False  # The disk said "standby" before the trial's read, or the read waited for a spin-up.
     failure: str | None = None
 
 
@@ -94,8 +96,7 @@ class Trial:
         if result.failure is None:
             if candidate.step is Step.READ and result.took_s >= REQUEST_TIMEOUT_S:
                 candidate.failure = TOO_SLOW
-            # The answer to the stop may have been lost. A spin-up then shows that the disk took it.
-            candidate.was_stopped |= result.took_s >= SHORTEST_SPIN_UP_S
+            candidate.has_slept |= result.took_s >= SHORTEST_SPIN_UP_S
             candidate.step = Step.DONE
             disk.observe(Evidence.SERVED, now, waited_s=result.took_s)
             candidate.member.probe.want(Task.ASK, Task.READ)
@@ -111,11 +112,13 @@ class Trial:
     def _begin(self, now: Now) -> None:
         self._began_s = now.s
         for disk, candidate in self._candidates.items():
-            candidate.was_stopped = questions.is_left_stopped(disk)
+            candidate.was_sent_a_stop = disk.sleep.outcome is not Outcome.SPUN
+            candidate.has_slept = questions.is_asleep(disk)
+        stopped = set(filter(questions.is_left_stopped, self._candidates))
         # If no stop on trial is known to have worked, only those disks are read, in case a stop did.
-        self.has_woken_disks = any(each.route and each.was_stopped for each in self._candidates.values())
+        self.has_woken_disks = any(self._candidates[disk].route for disk in stopped)
         for disk, candidate in self._candidates.items():
-            wakes_with_them = self.has_woken_disks and candidate.was_stopped and not disk.kind.probe.on_trust
+            wakes_with_them = self.has_woken_disks and disk in stopped and not disk.kind.probe.on_trust
             if not (candidate.route or wakes_with_them):
                 candidate.step = Step.DONE
             elif questions.may_be_asleep(disk):
@@ -136,7 +139,7 @@ class Trial:
             if failure:
                 disk.learn(now, failed_trials={**(disk.quirks.failed_trials or {}), route: failure})
                 disk.say(f"{describe_failure(route, failure)}, so it does not get that stop again")
-            elif candidate.was_stopped and all_woke_together:
+            elif candidate.was_sent_a_stop and candidate.has_slept and all_woke_together:
                 disk.learn(now, passed_trials={**(disk.quirks.passed_trials or {}), route: disk.around.group_size})
 
 

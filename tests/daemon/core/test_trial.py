@@ -216,3 +216,48 @@ def test_a_trial_that_a_crash_interrupts_is_finished_by_the_next_run_of_the_serv
     machine.wait(20)
     periods(machine, disk, 2, idle_s=400)
     assert (disk.harm, machine.status(disk)["route"]) == ([], "runtime-pm")
+
+
+def ignore_first_stop(disk):
+    answers = iter([False])
+    disk.obeys = lambda: next(answers, True)
+
+
+def test_a_stop_that_the_disk_ignored_passes_no_trial(either):
+    disk = either.disk(**NEEDS_A_START)
+    ignore_first_stop(disk)
+    either.start()
+    use_all(either, [disk], 3, idle_s=3000)
+    assert (disk.harm, disk.spinning, either.status(disk)["route"]) == ([], False, "runtime-pm")
+
+
+def test_members_that_cannot_wake_together_do_not_pass_because_one_ignored_its_stop(either):
+    members = short_of_power(either)
+    ignore_first_stop(members[1])
+    either.start()
+    use_all(either, members, 3, idle_s=3000)
+    assert [(disk.harm, disk.spinning) for disk in members] == [([], False)] * 2
+
+
+def test_a_member_that_ignores_every_stop_has_its_array_woken_ever_more_rarely(machine):
+    sound, deaf = array(machine, spin_up_s=9)
+    deaf.obeys = lambda: False
+    machine.start()
+    use_all(machine, [sound, deaf], 24, idle_s=3600)
+    assert wakers(sound).count("spinwise") <= 14
+    assert machine.status(deaf)["problem"]
+
+
+def test_a_wake_from_the_disks_own_timer_does_not_pass_a_trial_that_was_interrupted(machine):
+    disk = machine.disk(standby_s=1800, **NEEDS_A_START)
+    machine.start()
+    machine.use(disk, then=5)
+    while not disk.wakes:
+        machine.service.turn()
+    machine.wait(2)
+    machine.stop()
+    machine.host.time_s += 2000
+    machine.start()
+    machine.wait(30)
+    periods(machine, disk, 3, idle_s=1000)
+    assert (disk.harm, machine.status(disk)["route"]) == ([], "runtime-pm")
