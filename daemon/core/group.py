@@ -30,7 +30,7 @@ class CachedWrite(NamedTuple):
     """A program's write that has only reached the page cache."""
 
     at_s: float
-    written_back_s: float  # By this time the kernel has written it to the disk.
+    writeback_s: float  # how long the kernel may go on writing after it
 
 
 class Group:
@@ -104,7 +104,7 @@ class Group:
             self.written_s = now_s
 
     def on_cached_write(self, at_s: float, writeback_s: float) -> None:
-        self._cached_write = CachedWrite(at_s, at_s + writeback_s / WRITE_BACK_ROUNDS)
+        self._cached_write = CachedWrite(at_s, writeback_s)
 
     def on_flushed(self) -> None:
         self._cached_write = None
@@ -114,8 +114,10 @@ class Group:
         """True if the trace has shown a write to the page cache that the kernel may not have written back yet."""
         if (write := self._cached_write) is None:
             return False
-        nothing_written_since = self.written_s is None or self.written_s < write.at_s
-        return nothing_written_since or now_s < write.written_back_s
+        if self.written_s is not None and self.written_s >= write.at_s:
+            return now_s < write.at_s + write.writeback_s / WRITE_BACK_ROUNDS
+        # A write that has not come in all that time was bound for another disk, or only changed a `lazytime` date.
+        return now_s < write.at_s + write.writeback_s
 
     def begin_idle(self, now: Now) -> None:
         """The period is dated from the last look that saw a request, so that no stop can come early."""

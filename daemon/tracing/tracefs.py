@@ -66,9 +66,7 @@ class Tracefs:
         self._disks: dict[tuple[bytes, ...], str] = {}  # the disks' keys, by SCSI address
         self._under_way: dict[tuple[str, bytes], Who | None] = {}  # the sender of each command that has not ended
         self._second, self._reads = 0, 0  # the current second, and the reads made in it
-        ages = (attribute(proc / f"sys/vm/dirty_{key}_centisecs") for key in ("expire", "writeback"))
-        # Write-back takes three rounds: the data, then the journal's record of it, and then the metadata itself.
-        self.writeback_s = 3 * max(sum(int(age or 0) for age in ages) / 100, 35.0)
+        self._proc, self.writeback_s = proc, _writeback_s(proc)
         try:
             self._pipes = [_pipe_of(folder) for folder in (self._requests, self._commands)]
         except OSError as error:
@@ -92,6 +90,8 @@ class Tracefs:
     def read(self) -> list[Sighting]:
         requests, commands = map(_drained, self._pipes)
         second = int(time.monotonic())
+        if second // 60 != self._second // 60:  # A laptop's write-back follows its power source.
+            self.writeback_s = _writeback_s(self._proc)
         if second != self._second:
             self._second, self._reads = second, 0
         self._reads += 1
@@ -282,6 +282,12 @@ def _keep(latest: dict[Key, Value], key: Key, value: Value) -> None:
     latest[key] = value
     if len(latest) > MOST_KEPT:
         del latest[next(iter(latest))]
+
+
+def _writeback_s(proc: Path) -> float:
+    """Write-back takes three rounds: the data, then the journal's record of it, and then the metadata itself."""
+    ages = (attribute(proc / f"sys/vm/dirty_{key}_centisecs") for key in ("expire", "writeback"))
+    return 3 * max(sum(int(age or 0) for age in ages) / 100, 35.0)
 
 
 def _pipe_of(instance: Path) -> int:

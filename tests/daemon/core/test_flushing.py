@@ -1,7 +1,7 @@
 """A disk that sleeps holds all that was written before it slept, and write-back does not wake it."""
 
 import pytest
-from disks import SAS, UAS, wakers
+from disks import MUTE, SAS, UAS, wakers
 from machine import check_replay, truly_asleep_s
 
 
@@ -75,6 +75,17 @@ def test_a_disk_that_its_own_timer_has_just_stopped_is_not_woken_for_a_flush(mac
     disk.write_later(after_s=600)
     machine.wait(500)
     assert (len(disk.stops_s), disk.wakes) == (1, [])
+
+
+def test_a_write_that_never_reaches_a_disk_that_cannot_be_asked_brings_no_flush_minutes_later(machine):
+    """As with `lazytime`, or a volume that lies on two disks. XFS makes every flush reach the disk."""
+    disk = machine.disk(standby_s=120, xfs=True, **MUTE)
+    machine.config["policy"] = "fixed:300"
+    machine.start()
+    machine.use(disk, then=10)
+    disk.on_request("dirty", "user")
+    machine.wait(3000)
+    assert (disk.spinning, disk.wakes) == (False, [])
 
 
 def test_every_member_of_an_array_is_flushed_before_any_is_stopped(machine):

@@ -215,3 +215,17 @@ def test_a_stream_of_events_wakes_the_service_only_a_few_times_a_second(instance
 def test_the_reads_of_the_keeper_of_listings_are_the_services_own(parsed):
     (seen,) = parsed(record(b"spinwise-lists", b"block_bio_queue: 8,16 RA 2048 + 8 [spinwise-lists]"))
     assert seen.who == OURSELVES
+
+
+def test_the_time_for_write_back_follows_the_kernels_settings(instance, tmp_path, monkeypatch):
+    (vm := tmp_path / "proc/sys/vm").mkdir(parents=True)
+    (vm / "dirty_writeback_centisecs").write_text("500\n")
+    (vm / "dirty_expire_centisecs").write_text("3000\n")
+    tracer = Tracefs(instance, lambda fd, ring: lambda: None, tmp_path / "proc")
+    tracer.read()
+    assert tracer.writeback_s == 105
+    (vm / "dirty_expire_centisecs").write_text("60000\n")
+    a_minute_on_s = tracefs.time.monotonic() + 60
+    monkeypatch.setattr(tracefs.time, "monotonic", lambda: a_minute_on_s)
+    tracer.read()
+    assert tracer.writeback_s == 1815
