@@ -19,7 +19,7 @@ _OWN_TIMERS = ("apm", "idle_b_s", "standby_s")  # After a change to these, the d
 _OWN_CYCLES = ("own_starts", "own_head_loads", "watched_days")
 _FAULTS = (
     *("obeys", "failures", "fast_wakes", "asking_wakes", "ask_strikes", "monitor_wakes", "harm", "slow_failures"),
-    *("self_test_until_s", "failed_trials"),
+    *("self_test_until_s", "failed_trials", "missing_at_stop"),
 )
 
 
@@ -37,6 +37,7 @@ class Quirks(NamedTuple):
     fast_wakes: int = 0  # how many sleeps in a row ended in a request that did not wait
     counts_starts: bool | None = None  # The odometer moves when the disk starts.
     harm: str | None = None  # what went wrong in a wake. The disk is not stopped until its owner clears this.
+    missing_at_stop: int | None = None  # the members that its array lacked at the last stop, until the wake is judged
     spin_up_s: float | None = None  # a running mean of the measured spin-up times
     slow_failures: int = 0  # how many times in a row the disk did not slow when told to
     # How the disk is asked for its power state.

@@ -218,7 +218,7 @@ def send(attempt: Attempt, now: Now) -> None:
         route = attempt.deliveries[disk].routes[0]
         if routes.needs_trial(disk, route):
             disk.learn(now, on_trial=route)  # This is logged before the stop is sent, so that it outlasts a crash.
-        member.wake_check.on_stop_sent()
+        member.wake_check.on_stop_sent(now)
         disk.observe(Evidence.STOP_SENT, now)
         disk.log.revise(outcome=Outcome.FAILED, stop_s=attempt.decided_s)  # This stands until the disk answers.
         disk.send(Change(ROUTES[route].messages), now.s)

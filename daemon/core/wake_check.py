@@ -18,15 +18,15 @@ RESET_NEWS_S = 1.0  # udev tells of a reset this long after the request that met
 MOST_CACHED_REQUESTS = 64  # A drive's cache does not serve more requests than this in a row.
 # libata counts every rejected ATA command as a timeout. A real timeout makes its request wait for 30 s.
 SHORTEST_TIMEOUT_S = 25.0
-# An array drops a member only after some retries, so it is checked at each of these times after the wake begins.
-ARRAY_CHECKS_S = (2.0, 10.0, 30.0, 90.0, 200.0)
+# An array drops a member only after some retries, so it is checked at each of these times after the disk turns.
+ARRAY_CHECKS_S = (2.0, 10.0, 30.0, 90.0, LONGEST_SPIN_UP_S)
 SPIN_UP_SPREAD_S = 1.0  # Two spin-ups of one disk differ by about this much.
 
 # These are stored in `Quirks.harm`, and `status` completes each with "when it woke".
 FAILED_REQUEST = "a request failed"
 RESET = "it timed out or was reset"
 DROPPED_OFF = "it dropped off its bus"
-LOST_MEMBER = "its array lost a member"
+LOST_MEMBER = "its array had lost a member"
 MEMBER_HARMED = "a member of its array failed"
 NO_START = "it did not start"
 
@@ -36,9 +36,9 @@ class WakeCheck:
         self._disk = disk
         self._before: Sample | None = None  # the counters before the wake, for as long as it could still go wrong
         self._served_s: float | None = None  # when the wake's first request ended
-        self._at_stop: Conditions | None = None  # the conditions before the sleep
+        self._was_mounted: bool | None = None  # before the sleep
         self._checks_s: list[float] = []  # when the conditions are to be checked again
-        self._checked_until_s: float | None = None  # Up to this time, a lost member is put down to the wake.
+        self._checked_until_s: float | None = None  # the time of the array's last check after this wake
 
     @property
     def due_s(self) -> float:
@@ -50,19 +50,18 @@ class WakeCheck:
     def is_watching(self) -> bool:
         return self._before is not None
 
-    def on_stop_sent(self) -> None:
-        self._at_stop, self._checks_s, self._checked_until_s = self._disk.conditions, [], None
-        self._before = None
+    def on_stop_sent(self, now: Now) -> None:
+        """The array's state is stored, since the wake may come at a shutdown, or while the service restarts."""
+        conditions = self._disk.conditions or Conditions()
+        self._before, self._was_mounted, self._checks_s, self._checked_until_s = None, conditions.mounted, [], None
+        if self._disk.info.arrays:
+            self._disk.learn(now, missing_at_stop=conditions.missing_members)
 
     def begin(self, before: Sample, now: Now) -> None:
         """A request or another program's command has come to a disk that may be asleep."""
         self._before, self._served_s = before, None
-        if not self._disk.sleep.stopped or self._at_stop is None:
-            return
-        self._checks_s = [now.s] if self._at_stop.mounted else []  # The wake may be that of an unmount.
-        if self._disk.info.arrays:
-            self._checks_s += [now.s + after_s for after_s in ARRAY_CHECKS_S]
-            self._checked_until_s = now.s + LONGEST_SPIN_UP_S
+        if self._disk.sleep.stopped and self._was_mounted:  # The wake may be that of an unmount.
+            self._checks_s.insert(0, now.s)
 
     def forget(self) -> None:
         """The disk was only slow, or the machine has resumed, so there is no wake to watch."""
@@ -114,11 +113,14 @@ class WakeCheck:
             self.ban(RESET, now)
 
     def on_checked(self, conditions: Conditions, now: Now) -> None:
-        if self._at_stop is None:  # The sleep began under an earlier run of the service.
-            self._at_stop = conditions
-        after_wake = self._checked_until_s is not None and now.s <= self._checked_until_s
-        if after_wake and conditions.missing_members > self._at_stop.missing_members:
+        if self._was_mounted is None:  # The sleep began under an earlier run of the service.
+            self._was_mounted = conditions.mounted
+        if (missing_at_stop := self._disk.quirks.missing_at_stop) is None:
+            return
+        if conditions.missing_members > missing_at_stop:
             self.ban(LOST_MEMBER, now)
+        if self._checked_until_s is not None and now.s >= self._checked_until_s:
+            self._disk.learn(now, missing_at_stop=None)
 
     def on_unplugged(self, now: Now) -> None:
         disk = self._disk
@@ -132,6 +134,10 @@ class WakeCheck:
             self._disk.learn(now, harm=None, fast_wakes=0)
 
     def proceed(self, now: Now) -> None:
+        array_is_unchecked = self._disk.quirks.missing_at_stop is not None and self._checked_until_s is None
+        if array_is_unchecked and questions.is_turning(self._disk):
+            self._checks_s += [now.s + after_s for after_s in ARRAY_CHECKS_S]
+            self._checked_until_s = self._checks_s[-1]
         if self._checks_s and now.s >= self._checks_s[0]:
             self._checks_s = [at_s for at_s in self._checks_s if at_s > now.s]
             self._disk.effects.append(Check())
@@ -149,7 +155,7 @@ class WakeCheck:
     def _may_have_been_pulled(self, now: Now) -> bool:
         """True if the disk's owner has unmounted it, or its request was due to end between the last two looks."""
         disk = self._disk
-        if self._at_stop and disk.conditions and self._at_stop.mounted and not disk.conditions.mounted:
+        if self._was_mounted and disk.conditions and not disk.conditions.mounted:
             return True
         if disk.quirks.spin_up_s is None or disk.sleep.end_s is None:
             return False

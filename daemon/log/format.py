@@ -91,7 +91,7 @@ QUIRKS = (  # in the column `traits`, beside "unproven"
     *("smart_enabled", "reallocated", "pending", "uncorrectable", "crc_errors", "grown_defects", "has_idle_c"),
     *("conditions_enabled", "idle_c_default_s", "idle_c_recovery_s", "idle_b_s", "idle_c_s", "standby_s"),
     *("own_starts", "own_head_loads", "watched_days", "stops_unread"),
-    *("on_trial", "passed_trials", "failed_trials"),  # since format 4
+    *("on_trial", "passed_trials", "failed_trials", "missing_at_stop"),  # since format 4
 )
 DOWNTIME = ("boot_s", "epoch_s", "last_epoch_s", "counted_s", "off_s", "told")
 META = {

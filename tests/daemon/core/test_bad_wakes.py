@@ -42,9 +42,46 @@ def test_the_last_member_of_a_mirror_that_lost_the_other_at_a_wake_is_not_stoppe
     last.missing_members = 1
     machine.host.unplug(dropped)
     machine.wait(20)
-    assert "its array lost a member" in machine.status(last)["problem"]
+    assert "its array had lost a member" in machine.status(last)["problem"]
     periods(machine, last, 3, idle_s=400)
     assert len(last.stops_s) == 1
+
+
+@pytest.mark.parametrize("shutdown", [False, True], ids=["restart", "shutdown"])
+def test_an_array_that_loses_a_member_at_a_wake_that_the_service_did_not_see_out_is_not_stopped(machine, shutdown):
+    last, dropped = array(machine, spin_up_s=9)
+    machine.start()
+    machine.use(last, then=400)
+    if not shutdown:
+        machine.use(last, then=1)
+    machine.stop()
+    machine.host.use(last)  # At a shutdown, the unmount wakes the array.
+    machine.host.time_s += 15
+    last.missing_members = 1
+    machine.host.unplug(dropped)
+    if shutdown:
+        machine.reboot()
+    machine.start()
+    periods(machine, last, 3, idle_s=400)
+    assert (len(last.stops_s), "its array had lost a member" in machine.status(last)["problem"]) == (1, True)
+    machine.order("clear", last)
+    machine.use(last, then=400)
+    assert (last.spinning, machine.status(last)["problem"]) == (False, None)
+
+
+def test_a_member_that_goes_while_the_service_is_off_is_not_put_down_to_a_wake_long_before(machine):
+    last, dropped = array(machine)
+    machine.config["policy"] = "fixed:600"
+    machine.start()
+    machine.use(last, then=1000)
+    machine.use(last, then=400)
+    machine.stop()
+    last.missing_members = 1
+    machine.host.unplug(dropped)
+    machine.reboot()
+    machine.start()
+    machine.use(last, then=1000)
+    assert (last.spinning, machine.status(last)["problem"]) == (False, None)
 
 
 def test_an_array_that_was_degraded_before_its_stop_or_long_after_its_wake_is_still_stopped(machine):
