@@ -15,7 +15,7 @@ from spinwise.learner.energy import SHORTEST_IDLE_S, Floats
 from spinwise.learner.policies.base import Policy, Situation
 from spinwise.learner.policies.context import Context
 from spinwise.learner.policies.memory import Memory, Recall
-from spinwise.learner.policies.scarcity import Scarcity
+from spinwise.learner.policies.scarcity import Scarcity, least_price_s
 from spinwise.learner.policies.stored import migrated
 from spinwise.learner.policies.timers import SLACK_S, Timers
 from spinwise.learner.text import duration
@@ -72,6 +72,7 @@ class Auto(Policy):
         chances, flush_chance = self._forecast(situation, grid)
         plain_s = situation.stop_price_s - FLUSH_DISCOUNT * flush_chance * situation.wait_price_s
         price_s = self._scarcity.after(situation).price_s(plain_s, situation)
+        price_s = max(price_s, least_price_s(self._memory.gaps_s, situation))
         outlast = chances[::-1].cumsum()[::-1] - chances
         costs_s = (chances * grid.middles_s).cumsum() + outlast * (grid.edges_s + price_s)
         soonest_s, first, never = situation.min_timeout_s, grid.floor, len(costs_s) - 1

@@ -4,10 +4,16 @@ The going price is the price at which the disk spends its tokens as fast as they
 alone: it rises while the bucket is low, and falls while the bucket is high. The price of one stop follows the going
 price, except near the bucket's ends. A full bucket would spill the token anyway. In an empty bucket a token is worth
 the time that it takes to come back, since a sleep of that length earns the next token.
+
+A bucket of only a few tokens is full whenever it has any to spend, or nearly so, and its level shows no shortage. The
+remembered gaps then set a least price.
 """
 
 import math
 from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from spinwise.learner.policies.base import Situation
 from spinwise.learner.settings import DAY_S
@@ -17,6 +23,10 @@ RESERVE_LEVEL, AIMED_LEVEL, SPILLING_LEVEL = 0.15, 0.25, 0.8
 RISE_AT_THE_RESERVE = 0.3  # of the way from the going price to an empty bucket's. It keeps the level from swinging
 RATE_PER_DAY = 5.0  # so an empty bucket doubles the going price in 13 hours
 LEAST_REFILLS = 0.06  # from which the going price can rise in time when a quiet disk becomes busy
+FEW_TOKENS = 6
+# Each row finds the length of gap that comes so often for each token, and takes a share of it as the least price. The
+# first keeps a token for the night. The second keeps it from the end of a regular visitor's gap.
+GAPS_A_TOKEN_AND_SHARE = ((0.5, 0.25), (4.0, 0.7))
 
 
 class Scarcity(NamedTuple):
@@ -45,6 +55,18 @@ class Scarcity(NamedTuple):
         if level >= RESERVE_LEVEL:
             return _between(going_s, reserve_s, (SPILLING_LEVEL - level) / (SPILLING_LEVEL - RESERVE_LEVEL))
         return _between(reserve_s, refill_s, 1 - level / RESERVE_LEVEL)
+
+
+def least_price_s(gaps_s: NDArray[np.float32], situation: Situation) -> float:
+    """The price below which a small budget would do better to wait for one of the longer gaps."""
+    if not (situation.stops_per_day and situation.stops_per_day < FEW_TOKENS and len(gaps_s)):
+        return 0.0
+    longest_first_s, tokens = np.sort(gaps_s)[::-1], float(gaps_s.sum()) / situation.refill_s
+    prices_s = (
+        share * float(longest_first_s[min(int(gaps_a_token * tokens), len(gaps_s) - 1)])
+        for gaps_a_token, share in GAPS_A_TOKEN_AND_SHARE
+    )
+    return min(max(prices_s), situation.refill_s)
 
 
 def _between(low_s: float, high_s: float, part: float) -> float:

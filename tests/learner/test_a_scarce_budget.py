@@ -36,6 +36,13 @@ def test_a_regular_visitor_leaves_most_of_the_clairvoyants_saving(shared, name):
     assert share_of_the_best(shared, name, seed=1) >= LEAST_SHARE
 
 
+@pytest.mark.parametrize(
+    ("name", "least_share"), [("every 28 min, but not at night", 0.7), ("office hours", 0.7), ("every 55 min", 0.85)]
+)
+def test_a_worn_disks_one_stop_a_day_goes_to_a_long_gap_and_comes_early_in_it(shared, name, least_share):
+    assert share_of_the_best(shared, name, budget=1, seed=1) >= least_share
+
+
 @pytest.mark.parametrize("policy", ["auto", "share", "douglis"])
 def test_no_stop_is_spent_on_the_end_of_a_gap(policy):
     """Case 69."""
