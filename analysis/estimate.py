@@ -39,7 +39,7 @@ class Estimate(NamedTuple):
             total_wh: Floats = np.sum(joules, axis=1) / HOUR_S
             return total_wh
 
-        stops = share * np.count_nonzero(gap_s > timeout_s)
+        stops = share * int(np.count_nonzero(gap_s > timeout_s))
         return cls(
             saved_wh=share * saved_wh(timeout_s) + (1 - share) * saved_wh(math.inf),
             stops=stops,

@@ -6,8 +6,8 @@ from typing import Any
 
 
 def show_json(value: Any, indent: int | None = 2, flush: bool = True) -> None:
-    """Infinity, which JSON lacks, becomes null."""
-    print(json.dumps(_finite(value), indent=indent), flush=flush)
+    """Infinity, which JSON lacks, becomes null. One of numpy's scalars becomes the plain value that it holds."""
+    print(json.dumps(_finite(value), indent=indent, default=lambda scalar: scalar.item()), flush=flush)
 
 
 def _finite(value: Any) -> Any:

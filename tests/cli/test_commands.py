@@ -137,3 +137,5 @@ def test_the_demo_says_that_it_is_synthetic_and_ends_in_the_table(spinwise, tmp_
     assert all(words in shown for words in ("synthetic", "auto", "ten minutes", "best fixed", "clairvoyant"))
     assert re.search("on 3 disks.*/srv/media.*photo-sync.*would save about.*when-awake", shown, re.DOTALL)
     assert "a log already" in spinwise("demo", "--state-dir", tmp_path, status=2).stderr
+    dirs = ("--state-dir", tmp_path, "--runtime-dir", tmp_path)
+    assert [len(json.loads(spinwise(name, "--json", *dirs).stdout)["disks"]) for name in ("why", "report")] == [3, 3]
