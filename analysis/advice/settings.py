@@ -19,7 +19,11 @@ LEAST_WH_A_WAIT = 0.1  # nobody is advised to wait for less
 SHORTEST_LOG_S = 3600.0  # a shorter log says nothing of what a setting would save in a year
 LEAST_DAYS_TO_RAISE = 2.0  # a budget's first day is paid from its full bucket
 REPLAYED_FROM_SHARE = LEAST_SHARE / 4  # a change with a smaller estimate is not replayed
-HOW_TO_SET = "Put this at the top of /etc/spinwise/spinwise.toml, and run `sudo spinwise reload`:"
+# A disk's own table beats the top of the file, and the import from hd-idle writes such tables.
+HOW_TO_SET = (
+    "Put this in /etc/spinwise/spinwise.toml, in place of each line that sets it for this disk, or at the top if none "
+    "does. Then run `sudo spinwise reload`:"
+)
 BUSY = "never idle"
 GO_LIVE = "sudo spinwise dry-run off"
 
@@ -82,6 +86,8 @@ def _changes(settings: Settings, figures: Figures, can_slow: bool | None) -> Ite
     if raised := _higher_budget(settings, figures):
         what = f"Raise the wear budget from {settings.cycles_per_day:g} to {raised} stops a day,"
         what += " at which a new disk is rated to last five years."
+        if settings.profile == "laptop":
+            what += " That budget then holds on battery and on mains alike."
         yield what, f"cycles_per_day = {raised}", {"cycles_per_day": float(raised)}
 
 

@@ -101,6 +101,6 @@ def _too_often(disk: Summary, rhythm: Rhythm) -> str:
     if settings.cycles_per_day is not None and visits > settings.cycles_per_day:
         return (
             f"Sleeping between its visits would take {visits:,} stops a day, and the budget is "
-            f"{settings.cycles_per_day:g}, so it keeps the disk awake."
+            f"{settings.cycles_per_day:g}, so the disk spins through some of those gaps."
         )
     return ""

@@ -111,7 +111,7 @@ def test_a_job_every_ten_minutes_is_pointed_out_and_the_budget_holds(spinwise, p
     path.write_text("time\n" + "".join(f"{at_s}\n{at_s + 5}\n" for at_s in range(0, 7 * DAY_S, 600)))
     said = printed(path, "--profile", "desktop", "--details")
     assert "every 10 min" in said
-    assert "144 stops a day, and the budget is 24, so it keeps the disk awake" in said
+    assert "144 stops a day, and the budget is 24, so the disk spins through some of those gaps" in said
     assert "1. Advice: a periodic job" in said
     assert "Keep the job that runs every 10 min from waking the disk. That would save" in said
     [total] = [line.split() for line in said.splitlines() if line.startswith("total")]
