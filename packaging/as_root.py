@@ -174,6 +174,8 @@ def link(paths: list[Path], program: Path) -> None:
         if path in PIP_PATHS:
             empty_environment(path.parents[1])
         print(f"{path} now leads to {program}, so a crontab that names it goes on working.")
+        if "pipx" in path.parts:
+            print(f"pipx will call {path.parents[1]} broken. Delete it once no job names it, and do not reinstall it.")
 
 
 def link_one(path: Path, program: Path) -> None:

@@ -164,7 +164,7 @@ def test_it_upgrades_a_copy_from_pip_and_the_paths_in_a_crontab_go_on_working(ro
     root.write(mine, "#!/bin/sh\n")
     before = give_a_past(root)
 
-    root.in_clone(command)
+    assert ("pipx will call" in root.in_clone(command)) == (way == "pipx")
     assert_is_installed(root, command == PRIVATE, also_as=(printed_path, "/usr/local/bin/spinwise"))
     assert history(root) == before
     assert sorted(root.run(f"find {mine.parents[1]} -not -type d -not -name .gitignore").split()) == [
