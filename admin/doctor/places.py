@@ -25,6 +25,7 @@ class Place(NamedTuple):
     runs: Runs
     disks: Sequence[DiskInfo] | None = None  # what a device that is only named when it runs may be. None: any
     unit: str = ""  # in which it runs, if that is known
+    environment: tuple[tuple[str, str], ...] = ()  # the variables that it is known to start with
 
 
 _SCRIPTS = (
@@ -95,7 +96,7 @@ def user_timers(machine: Machine) -> Iterator[Place]:
         if is_running and machine.files.resolve(f"{user.home}/.config/systemd/user"):
             units = Units(machine.files, machine.systemctl, user.id)
             for place in in_units(units, dict.fromkeys((timer.name for timer in units.timers), Runs.ONCE)):
-                yield place._replace(runner=f"{user.name}'s {place.runner}")
+                yield place._replace(runner=f"{user.name}'s {place.runner}", environment=(("HOME", user.home),))
 
 
 def in_units(units: Units, names: Mapping[str, Runs], disks: Sequence[DiskInfo] | None = None) -> Iterator[Place]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from posixpath import basename
 from shlex import quote
 from typing import NamedTuple
 
@@ -11,46 +12,54 @@ from spinwise.admin.doctor.scripts import embedded
 from spinwise.admin.lines import Line, lines_of
 
 CRON_UNIT = "cron.service"  # stands for the unit of any program that runs crontabs
-Job = tuple[str, Runs]  # its command line
 _CRON_ENTRY = re.compile(r"(@\w+|(?:[\d*]\S*\s+){2}(?:\S+\s+){2}\S+)\s+(.*)")
+_VARIABLE = re.compile(r"""([A-Za-z_]\w*)\s*=\s*(["']?)(.*)\2""")
+
+
+class Job(NamedTuple):
+    command: str
+    runs: Runs
+    user: str = ""  # if its line names one
 
 
 def _users_crontab(text: str) -> Job | None:
     if not (entry := _CRON_ENTRY.match(text)):
         return None
     if entry[1] == "@reboot":
-        return entry[2], Runs.ONCE
-    return entry[2], Runs.RARELY if re.match(r"@(?!hourly)|\d+\s+\d+\s", entry[1]) else Runs.OFTEN
+        return Job(entry[2], Runs.ONCE)
+    return Job(entry[2], Runs.RARELY if re.match(r"@(?!hourly)|\d+\s+\d+\s", entry[1]) else Runs.OFTEN)
 
 
 def _systems_crontab(text: str) -> Job | None:
     """It names a user before each command."""
     job = _users_crontab(text)
-    return job and (re.sub(r"^[\w.-]+\s+(?![\s-])", "", job[0]), job[1])
+    if job and (named := re.match(r"([\w.-]+)\s+(?![\s-])(.*)", job.command)):
+        return Job(named[2], job.runs, named[1])
+    return job
 
 
 def _anacrontab(text: str) -> Job | None:
     entry = re.match(r"[\d@]\S*\s+\d+\s+\S+\s+(.*)", text)
-    return entry and (entry[1], Runs.RARELY)
+    return entry and Job(entry[1], Runs.RARELY)
 
 
 def _fcrontab(text: str) -> Job | None:
     """A line with `&` is like cron's. One with `@` has a period, and one with `%` runs once in each hour, day or so."""
     if period := re.match(r"@\S*\s+(\d\w*)\s+(.*)", text):
-        return period[2], Runs.RARELY if re.search("[dwm]", period[1]) else Runs.OFTEN
+        return Job(period[2], Runs.RARELY if re.search("[dwm]", period[1]) else Runs.OFTEN)
     if window := re.match(r"%(\w+)\S*\s+(?:[\d*]\S*\s+)*(.*)", text):
-        return window[2], Runs.OFTEN if re.search("hour|mins", window[1]) else Runs.RARELY
+        return Job(window[2], Runs.OFTEN if re.search("hour|mins", window[1]) else Runs.RARELY)
     return _users_crontab(re.sub(r"^&\S*\s+", "", text))
 
 
 def _incrontab(text: str) -> Job | None:
     """Its jobs run when a file changes."""
     entry = re.match(r"/.*?\sIN_\S+\s+(.*)", text)
-    return entry and (entry[1], Runs.ONCE)
+    return entry and Job(entry[1], Runs.ONCE)
 
 
 def _guile(text: str) -> Job | None:
-    return embedded(text), Runs.RARELY if re.search("next-(day|month|year)", text) else Runs.OFTEN
+    return Job(embedded(text), Runs.RARELY if re.search("next-(day|month|year)", text) else Runs.OFTEN)
 
 
 class Scheduler(NamedTuple):
@@ -97,6 +106,19 @@ def _tables(machine: Machine, scheduler: Scheduler) -> list[str]:
 
 
 def _jobs(machine: Machine, scheduler: Scheduler, tables: list[str]) -> Iterator[Place]:
-    for line in lines_of(machine.files, *tables):
-        if job := scheduler.job_in(line.text):
-            yield Place(scheduler.name, [line._replace(text=job[0])], job[1], unit=scheduler.unit)
+    for table in tables:
+        variables: dict[str, str] = {}
+        for line in lines_of(machine.files, table):
+            if variable := _VARIABLE.fullmatch(line.text):
+                variables[variable[1]] = variable[3]
+            elif job := scheduler.job_in(line.text):
+                environment = tuple(({"HOME": _home(machine, job, table)} | variables).items())
+                lines = [line._replace(text=job.command)]
+                yield Place(scheduler.name, lines, job.runs, unit=scheduler.unit, environment=environment)
+
+
+def _home(machine: Machine, job: Job, table: str) -> str:
+    """A job that names no user is run by the user whom its table is named after, or in whose home the table is."""
+    name = job.user or basename(table).removesuffix(".orig")
+    owners = (user for user in machine.users if user.name == name or table.startswith(f"{user.home}/"))
+    return next((user.home for user in owners), "/root")

@@ -30,10 +30,14 @@ class Sighting(NamedTuple):
 
 
 def sightings(machine: Machine, places: Iterable[Place]) -> list[Sighting]:
-    read = cache(partial(script_at, machine))
+    @cache
+    def read(environment: tuple[tuple[str, str], ...], path: str) -> Script:
+        return script_at(machine, path, dict(environment))
+
     found: list[Sighting] = []
     for place in places:
-        steps, repeats = _reached(machine, script_of(machine, place.lines), read)
+        start = script_of(machine, place.lines, dict(place.environment))
+        steps, repeats = _reached(machine, start, partial(read, place.environment))
         place = place._replace(runs=Runs.OFTEN) if repeats else place
         seen = []
         for step in steps:

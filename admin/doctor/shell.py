@@ -6,10 +6,12 @@ Nothing is run. A script that the shell would reject is read as far as it makes 
 import re
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 DEEPEST = 30  # substitutions within substitutions
+LONGEST_VALUE = 4096  # Variables that are made of one another could grow without end.
 
 _TOKEN = re.compile(
     r"""(?P<blank>(?:[ \t]|\\\n)+|\#[^\n]*)
@@ -41,18 +43,27 @@ class Command(NamedTuple):
     function: str  # the function in whose body it stands, if any
 
 
-def commands_in(script: str) -> list[Command]:
-    """A variable is filled in if the script gives it just one value."""
+def commands_in(script: str, environment: Mapping[str, str]) -> list[Command]:
+    """A variable is filled in if the script gives it just one value, or leaves it as the environment has it."""
     reader = _Reader(script)
     reader.read_list("")
-    known = {name: values[0] for name, values in reader.values.items() if len(values) == 1 and "$(" not in values[0]}
+    known = dict(environment)
+    for name, values in reader.values.items():
+        if len(values) == 1 and "$(" not in values[0]:
+            known[name] = _with_values(values[0], known)[:LONGEST_VALUE]
+        else:
+            known.pop(name, None)
 
     def filled_in(word: str) -> list[str]:
-        text = _VARIABLE.sub(lambda found: known.get(found[1] or found[2], found[0]), word)
+        text = _with_values(word, known)
         return text.split() if _VARIABLE.fullmatch(word) else [text]
 
     filled = (c._replace(words=tuple(part for word in c.words for part in filled_in(word))) for c in reader.commands)
     return [command for command in filled if command.words]
+
+
+def _with_values(text: str, known: Mapping[str, str]) -> str:
+    return _VARIABLE.sub(lambda found: known.get(found[1] or found[2], found[0]), text)
 
 
 @dataclass
