@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from shlex import quote
@@ -12,7 +13,9 @@ from spinwise.admin.doctor.finding import POLL, RIVAL, Finding
 from spinwise.admin.doctor.firmware import turning_the_timer_off
 from spinwise.admin.doctor.machine import Machine, devices
 from spinwise.admin.doctor.places import Place, Runs
+from spinwise.admin.doctor.schedulers import CRON_UNIT
 from spinwise.admin.doctor.scripts import Certainty, Script, Step, script_at, script_of
+from spinwise.admin.doctor.seen import is_sent_more_than_daily
 from spinwise.admin.lines import Line
 from spinwise.daemon.host.interface import DiskInfo
 
@@ -77,7 +80,7 @@ def _finding(machine: Machine, sighting: Sighting, lasts: bool) -> Finding:
         lines = _skipping(machine, line, place)
     elif call.use is SDPARM_TIMER:
         lines = (*_taking_out(machine, line), *(turning_the_timer_off(machine, disk) for disk in disks))
-    return Finding(
+    finding = Finding(
         program,
         devices(disks),
         what,
@@ -89,6 +92,11 @@ def _finding(machine: Machine, sighting: Sighting, lasts: bool) -> Finding:
         unit=place.unit,
         only_if_seen=certainty is Certainty.DOUBTFUL,
     )
+    is_rare = place.runs is Runs.RARELY or (place.runs is Runs.ONCE and place.unit == CRON_UNIT)
+    if is_rare and is_sent_more_than_daily(machine, finding):
+        # All of cron's jobs share a unit. A finding that names no sender is not taken for the frequent job's cause.
+        return replace(finding, program="", unit="")
+    return finding
 
 
 def _written(machine: Machine, line: Line) -> str:

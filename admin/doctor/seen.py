@@ -23,6 +23,7 @@ MISSED_RUNS = 3  # then a program that came regularly is taken to have gone
 REGULAR_VISITS = 3  # make a poller
 FORGOTTEN_S = 7 * 24 * HOUR_S  # and any other after this long
 FREQUENT_S, AT_LATEST_H = 2 * HOUR_S, 12  # a rarer job could lose its only run of the day to a shutdown
+TOO_OFTEN_FOR_DAILY_S = 12 * HOUR_S  # well under a day, since anacron and timers delay a job at random
 _DEEDS = {  # the gravest first
     Action.TIMER: "set a timer of the disk's own",
     Action.APM: "let the disk stop by itself, with an APM level below 128",
@@ -48,6 +49,16 @@ def with_evidence(machine: Machine, found: Sequence[Finding]) -> list[Finding]:
             seen = _sentence(machine, program, unit, [*left.values()])
             first.append(replace(finding, seen=seen, program=program, unit=unit))
     return first + [finding for finding in rest if not finding.only_if_seen]
+
+
+def is_sent_more_than_daily(machine: Machine, finding: Finding) -> bool:
+    """True if the sender that fits a finding comes more often than a daily job could."""
+    return any(
+        disk.device in finding.devices and row["every_s"] and row["every_s"] < TOO_OFTEN_FOR_DAILY_S
+        for (program, unit, rival), rows in _senders(machine).items()
+        if _is_behind(machine, finding, program, unit, rival)
+        for disk, row in rows.items()
+    )
 
 
 def _senders(machine: Machine) -> dict[tuple[str, str, bool], dict[DiskInfo, Row]]:

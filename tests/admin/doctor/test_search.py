@@ -1,7 +1,7 @@
 """Which scripts the search follows, and which of their lines plainly run."""
 
 import pytest
-from made_up_root import BOTH
+from made_up_root import BOTH, SDA
 
 A, B = BOTH[:1], BOTH[1:]
 JOB = "/opt/job.sh"
@@ -78,3 +78,30 @@ def test_variables_that_double_one_another_do_not_fill_the_memory(root):
     root.script(JOB, "v0=x\n" + "".join(f"v{n + 1}=$v{n}$v{n}\n" for n in range(24)) + f"echo $v24; {POLL}")
     run_often(root, JOB)
     root.finds(A, f"{JOB}, line 27")
+
+
+@pytest.mark.parametrize(
+    ("path", "text"), [("/etc/cron.d/report", f"30 4 * * sun root {POLL}"), ("/etc/cron.weekly/report", POLL)]
+)
+def test_a_frequent_sender_is_not_blamed_on_a_weekly_line(root, path, text):
+    root.script(path, text)
+    root.sees(SDA, "smartctl", "cron.service", "smart", wakes=4)
+    sender, weekly = root.findings()
+    assert sender.serious and "every 5 min" in sender.seen and path not in f"{sender.what} {sender.lines}"
+    assert path in weekly.what and not weekly.serious and not weekly.seen
+
+    root.script(JOB, f"try {POLL}")
+    run_often(root, JOB)
+    assert [finding.what.partition(",")[0] for finding in root.findings() if finding.seen] == [JOB]
+
+
+def test_a_frequent_sender_is_not_blamed_on_a_line_that_cron_runs_at_boot(root):
+    root.write("/etc/crontab", "@reboot root hdparm -S 12 /dev/sda\n")
+    root.sees(SDA, "hdparm", "cron.service", "stop")
+    assert [("/etc/crontab" in f.what, bool(f.seen)) for f in root.findings()] == [(False, True), (True, False)]
+
+
+def test_a_daily_sender_is_blamed_on_a_daily_line(root):
+    root.script("/etc/cron.daily/report", POLL)
+    root.sees(SDA, "smartctl", "cron.service", "smart", wakes=4, every_s=86_000)
+    assert root.finds(A, "/etc/cron.daily/report, line 2").seen
