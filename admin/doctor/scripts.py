@@ -88,12 +88,12 @@ def script_at(machine: Machine, path: str, environment: Mapping[str, str]) -> Sc
     text = machine.text(path)
     if _is_shell(path, start):
         located = [(command, Line("", path, command.line + 1)) for command in commands_in(text, environment)]
-    else:
-        starts = ((line, _STARTS_A_PROGRAM.search(line.text[:LONGEST_LINE])) for line in lines_of(machine.files, path))
-        located = _located(
-            [line._replace(text=embedded(line.text[found.end() :])) for line, found in starts if found], {}
-        )
-    return _script(machine, located, text, environment)
+        return _script(machine, located, text, environment)
+    # Other languages are not parsed, so a call that runs looks the same as a message or a call under a condition.
+    starts = ((line, _STARTS_A_PROGRAM.search(line.text[:LONGEST_LINE])) for line in lines_of(machine.files, path))
+    lines = [line._replace(text=embedded(line.text[found.end() :])) for line, found in starts if found]
+    steps, repeats = _script(machine, _located(lines, environment), text, environment)
+    return Script([step._replace(certainty=Certainty.DOUBTFUL) for step in steps], repeats)
 
 
 def script_of(machine: Machine, lines: Sequence[Line], environment: Mapping[str, str]) -> Script:

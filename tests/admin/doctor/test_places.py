@@ -37,8 +37,6 @@ JOB = "/usr/local/bin/job"
         ("python3 /opt/smartmon.py --wakeup-disks", BOTH, "wakes the disk"),
         ("/opt/scrutiny/bin/scrutiny-collector-metrics-linux-amd64 run", BOTH, "wakes the disk"),
         ("spinwise when-awake /srv -- hdparm -S 1 /dev/sda", A, "standby timer"),
-        ('#!/usr/bin/python3\nimport subprocess\nsubprocess.run(["smartctl", "-A", disk])\n', BOTH, "line 3"),
-        ('#!/usr/bin/perl\nsystem("/sbin/hdparm -S 12 /dev/sdb");\n', B, "standby timer"),
     ],
 )
 def test_a_call_is_found_however_the_script_writes_it(root, script, devices, what):

@@ -105,3 +105,22 @@ def test_a_daily_sender_is_blamed_on_a_daily_line(root):
     root.script("/etc/cron.daily/report", POLL)
     root.sees(SDA, "smartctl", "cron.service", "smart", wakes=4, every_s=86_000)
     assert root.finds(A, "/etc/cron.daily/report, line 2").seen
+
+
+@pytest.mark.parametrize(
+    ("script", "devices", "action"),
+    [
+        ('#!/usr/bin/python3\nimport subprocess\nsubprocess.run(["smartctl", "-A", disk])\n', BOTH, "smart"),
+        (f'#!/usr/bin/python3\nif is_awake():\n    os.system("{POLL}")\n', A, "smart"),
+        (f'#!/usr/bin/python3\n"""Usage:\nrun("{POLL}")\n"""\n', A, "smart"),
+        (f"#!/usr/bin/python3\nimport sys\nprint(\"Please run '{POLL}'\")\n", A, "smart"),
+        ('#!/usr/bin/perl\n\nsystem("/sbin/hdparm -S 12 /dev/sda");\n', A, "timer"),
+    ],
+)
+def test_a_line_in_another_language_counts_only_once_the_service_has_seen_it(root, script, devices, action):
+    root.script("/opt/job", script)
+    run_often(root, "/opt/job")
+    assert root.findings() == []
+    root.sees(SDA, "hdparm" if action == "timer" else "smartctl", "cron.service", action, wakes=3)
+    root.finds(devices, "/opt/job, line 3")
+    root.finds(devices, "It is run by cron, from /etc/cron.d/job, line 1.")
