@@ -7,7 +7,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 DEEPEST = 30  # substitutions within substitutions
@@ -47,23 +47,43 @@ def commands_in(script: str, environment: Mapping[str, str]) -> list[Command]:
     """A variable is filled in if the script gives it just one value, or leaves it as the environment has it."""
     reader = _Reader(script)
     reader.read_list("")
-    known = dict(environment)
+    known = {name: value for name, value in environment.items() if name not in reader.counters}
     for name, values in reader.values.items():
-        if len(values) == 1 and "$(" not in values[0]:
+        if len(values) == 1 and "$(" not in values[0] and name not in reader.counters:
             known[name] = _with_values(values[0], known)[:LONGEST_VALUE]
         else:
             known.pop(name, None)
+    commands = []
+    for command, blocks in reader.commands:
+        # A loop's list says nothing of a variable that the script also assigns to.
+        loops = [block.loop for block in blocks if block.loop.items and block.loop.variable not in reader.values]
+        lists = {loop.variable: [item for word in loop.items for item in _filled_in(word, known)] for loop in loops}
+        words = (part for word in command.words for part in _filled_in(word, known))
+        commands.append(command._replace(words=tuple(part for word in words for part in _devices_for(word, lists))))
+    return [command for command in commands if command.words]
 
-    def filled_in(word: str) -> list[str]:
-        text = _with_values(word, known)
-        return text.split() if _VARIABLE.fullmatch(word) else [text]
 
-    filled = (c._replace(words=tuple(part for word in c.words for part in filled_in(word))) for c in reader.commands)
-    return [command for command in filled if command.words]
+def _filled_in(word: str, known: Mapping[str, str]) -> list[str]:
+    text = _with_values(word, known)
+    return text.split() if _VARIABLE.fullmatch(word) else [text]
+
+
+def _devices_for(word: str, lists: Mapping[str, list[str]]) -> list[str]:
+    """All the devices that a word names in the rounds of a loop. Any other word stays as it is."""
+    for variable, items in lists.items():
+        names = [_with_values(word, {variable: item}) for item in items]
+        if names and word not in names and all(name.startswith("/dev/") for name in names):
+            return names
+    return [word]
 
 
 def _with_values(text: str, known: Mapping[str, str]) -> str:
     return _VARIABLE.sub(lambda found: known.get(found[1] or found[2], found[0]), text)
+
+
+class _Loop(NamedTuple):
+    variable: str = ""
+    items: tuple[str, ...] = ()  # the words after `in`
 
 
 @dataclass
@@ -72,17 +92,20 @@ class _Block:
     is_conditional: bool = False
     function: str = ""
     began_at: int = 0
+    loop: _Loop = field(default_factory=_Loop)
 
 
 class _Reader:
     def __init__(self, text: str) -> None:
-        self.commands: list[Command] = []
+        self.commands: list[tuple[Command, tuple[_Block, ...]]] = []  # each with the blocks that it stands in
+        self.counters: set[str] = set()  # the variables of `for` loops
         self.values: dict[str, list[str]] = defaultdict(list)  # all that each variable is given
         self._text, self._at = text, 0
         self._newlines = [found.start() for found in re.finditer("\n", text)]
         self._blocks: list[_Block] = []
         self._documents: list[str] = []  # the words that end the here-documents which begin on the next line
         self._declared = ""  # the function whose body comes next
+        self._loop = _Loop()  # whose body comes next
         self._after = ""  # the operator before the present command
         self._is_gated = False  # by `||`, or by a test and `&&`
         self._depth = 0
@@ -142,6 +165,8 @@ class _Reader:
     def _open(self, keyword: str) -> None:
         self._blocks.append(_Block(keyword, self._is_gated, self._declared, self._at))
         self._declared, self._is_gated = "", False
+        if keyword == "do":
+            self._blocks[-1].loop, self._loop = self._loop, _Loop()
 
     def _read_label(self) -> None:
         if self._blocks and self._blocks[-1].keyword == "case" and (label := _LABEL.match(self._text, self._at)):
@@ -152,7 +177,8 @@ class _Reader:
         if command := self._without_assignments(words):
             is_conditional = self._is_gated or any(block.is_conditional for block in self._blocks)
             function = next((block.function for block in reversed(self._blocks) if block.function), "")
-            self.commands.append(Command(command, bisect_left(self._newlines, began_at), is_conditional, function))
+            line = bisect_left(self._newlines, began_at)
+            self.commands.append((Command(command, line, is_conditional, function), tuple(self._blocks)))
             if command[0] == "exit" and not self._blocks and self._after not in ("&&", "||"):
                 self._at = len(self._text)
         is_test = bool(command) and command[0] in _TESTS and not _EXISTENCE.fullmatch(" ".join(command))
@@ -166,8 +192,12 @@ class _Reader:
             self._at = end.end() if end else self._at
 
     def _without_assignments(self, words: list[str]) -> tuple[str, ...]:
-        if words[:1] in (["for"], ["read"]):
-            for name in words[1:2] if words[0] == "for" else words[1:]:
+        if words[:1] == ["for"]:
+            self.counters.update(words[1:2])
+            self._loop = _Loop("".join(words[1:2]), tuple(words[3:]))
+            return ()
+        if words[:1] == ["read"]:
+            for name in words[1:]:
                 self.values[name] += ["", ""]  # it takes many values
             return ()
         rest = words[1:] if words[:1] in (["local"], ["export"], ["readonly"], ["declare"]) else words

@@ -20,8 +20,8 @@ JOB = "/usr/local/bin/job"
     [
         ("hdparm -S 120 /dev/sda", A, "line 2: `hdparm -S 120 /dev/sda` sets the disk's own standby timer"),
         (f"# it's late\n/sbin/hdparm -q \\\n  -B127 {LINK} >/dev/null 2>&1", A, "line 3: `hdparm -q -B127"),
-        ("for d in /dev/sd[b-z]; do sudo nice -n 5 hdparm -qS12 $d; done", BOTH, "standby timer"),
-        ('DISKS=(sdz "sdb")\nfor d in "${DISKS[@]}"\ndo\n hdparm -y "/dev/$d"\ndone', BOTH, "line 5"),
+        ("for d in /dev/sd[b-z]; do sudo nice -n 5 hdparm -qS12 $d; done", B, "standby timer"),
+        ('DISKS=(sdz "sdb")\nfor d in "${DISKS[@]}"\ndo\n hdparm -y "/dev/$d"\ndone', B, "line 5"),
         ("for i in 0 1; do\n smartctl -H /dev/${bays[$i]}\ndone", BOTH, "line 3"),
         ('HDPARM=$(command -v hdparm)\n"${HDPARM}" -S 240 /dev/sd{a..c}', BOTH, "line 3: `hdparm -S 240"),
         ("stop() {\n  hdparm -Y $1\n}\nstop `cat /etc/disk`", BOTH, "stops the disk"),

@@ -124,3 +124,21 @@ def test_a_line_in_another_language_counts_only_once_the_service_has_seen_it(roo
     root.sees(SDA, "hdparm" if action == "timer" else "smartctl", "cron.service", action, wakes=3)
     root.finds(devices, "/opt/job, line 3")
     root.finds(devices, "It is run by cron, from /etc/cron.d/job, line 1.")
+
+
+@pytest.mark.parametrize(
+    ("script", "devices"),
+    [
+        ("for d in /dev/nvme?n1; do smartctl -a $d; done", None),
+        ('SSDS="nvme0 nvme1"\nfor d in $SSDS\ndo\n smartctl -a "/dev/${d}"\ndone', None),
+        ("for d in /dev/nvme0 /dev/sdb; do smartctl -a $d; done", B),
+        ("for d in /dev/nvme?; do smartctl -a $d; done; for d in /dev/sda; do smartctl -a $d; done", A),
+        ("for d in /dev/nvme0 $(cat /etc/disks); do smartctl -a $d; done", BOTH),
+        ("for d in /dev/nvme?; do d=$(disk_behind $d); smartctl -a $d; done", BOTH),
+        ("for d; do smartctl -a $d; done", BOTH),
+    ],
+)
+def test_a_loop_polls_only_the_disks_in_its_list(root, script, devices):
+    root.script(JOB, script)
+    run_often(root, JOB)
+    assert [finding.devices for finding in root.findings()] == ([devices] if devices else [])
