@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from enum import Enum
+from itertools import pairwise
 from typing import NamedTuple
 
 NEXT_BOOT = "The disk keeps its old setting until it is next powered off."
@@ -81,13 +82,14 @@ _NAMES_A_TOOL = re.compile(
     rf"(?:.*/)?({TOOL})|\$\{{?(?i:({TOOL})(?:_?(?:bin|cmd|path|exe))?)(?::?[-=][^}}]*)?\}}?"
     rf"|\$\((?:which|command -v|type -[pP]) ({TOOL})\)"
 )
+_SMARTCTL_TAKES_A_VALUE = re.compile(r"-[a-zA-Z]*[bBdfFglnoPqrsStTv]|--(?:device|log|tolerance|format)")
 
 
 class Call(NamedTuple):
     use: Use
     command: str
     option: str
-    certain: bool  # if not, its value is only known when it runs
+    certain: bool  # if not, that depends on a value which is only known when it runs
     targets: tuple[str, ...]  # the devices that it names, as patterns
 
 
@@ -106,7 +108,17 @@ def calls_of(tool: str, words: Sequence[str]) -> list[Call]:
         for found in re.finditer(rf"(?<!\S)(?:{use.option})(?!\S)", arguments):
             unknown = use.harms is not None and bool(re.search("[$%]", found[1]))
             if unknown or use.harms is None or use.harms(found[1]):
-                calls.append(Call(use, f"{tool} {arguments}"[:200].strip(), found[0], not unknown, targets))
+                may_ask_first = use is SMART_POLL and _has_unknown_options(words)
+                certain = not unknown and not may_ask_first
+                calls.append(Call(use, f"{tool} {arguments}"[:200].strip(), found[0], certain, targets))
                 break
     asks_first = any(call.use.effect is Effect.ASKS for call in calls) and tool == "smartctl"
     return [call for call in calls if not (asks_first and call.use.effect is Effect.POLL)]
+
+
+def _has_unknown_options(words: Sequence[str]) -> bool:
+    """True if smartctl is given a variable that is neither an option's value nor its one device."""
+    free = [word for before, word in pairwise(["", *words]) if not _SMARTCTL_TAKES_A_VALUE.fullmatch(before)]
+    unknown = [word for word in free if word.startswith("$") and "/dev/" not in word]
+    names_its_device = any("/dev/" in word for word in words)
+    return len(unknown) > (0 if names_its_device else 1)

@@ -69,7 +69,7 @@ def _finding(machine: Machine, sighting: Sighting, lasts: bool) -> Finding:
     program, polls = call.command.split()[0], call.use.effect in (Effect.POLL, Effect.ASKS)
     start = place.lines[-1]
     origin = "" if start.path == line.path or place.unit in place.runner.split() else f", from {start.where}"
-    does = call.use.effect.value + ("" if call.certain else ", unless its value turns that off")
+    does = call.use.effect.value + ("" if call.certain else ", unless a variable in it turns that off")
     condition = " It stands under a condition, so it may never run." if certainty is Certainty.CONDITIONAL else ""
     what = f"{line.where}: `{call.command}` {does}. It is run by {place.runner}{origin}.{condition}"
     serious = certainty is Certainty.PLAIN and (lasts or place.runs is Runs.OFTEN)

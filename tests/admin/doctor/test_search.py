@@ -142,3 +142,23 @@ def test_a_loop_polls_only_the_disks_in_its_list(root, script, devices):
     root.script(JOB, script)
     run_often(root, JOB)
     assert [finding.devices for finding in root.findings()] == ([devices] if devices else [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "devices", "is_plain"),
+    [
+        ("$OPTS -a /dev/sda", A, False),
+        ('-a "${OPTS[@]}" /dev/sda', A, False),
+        ("-a $(cat /etc/options) /dev/sda", A, False),
+        ('-a $OPTS "$1"', BOTH, False),
+        ('-a "$1"', BOTH, True),
+        ("-a -d $TYPE /dev/sda", A, True),
+        ('-l "$LOG" --device $TYPE $disk', BOTH, True),
+    ],
+)
+def test_a_variable_that_may_hold_n_standby_makes_a_poll_doubtful(root, arguments, devices, is_plain):
+    root.script(JOB, f"smartctl {arguments}")
+    run_often(root, JOB)
+    assert bool(root.findings()) == is_plain
+    root.sees(SDA, "smartctl", "cron.service", "smart", wakes=3)
+    root.finds(devices, f"{JOB}, line 2")
