@@ -33,11 +33,12 @@ class Step(NamedTuple):
     call: Call | None = None
     script: str = ""  # a path without links
     name: str = ""  # of a command, which may be a function
+    repeats: bool = False  # it runs again and again after one start of its script
 
 
 class Script(NamedTuple):
     steps: Sequence[Step]
-    repeats: bool  # it loops for ever, or queues itself again
+    repeats: bool  # it queues itself again, or runs under `watch`
 
 
 class _Shell(NamedTuple):
@@ -71,6 +72,7 @@ _WRAPPER = re.compile(
     r"|docker|podman|nsenter|spinwise|\$\{?\w*(?:SUDO|NICE|sudo|nice)\w*\}?"
 )
 _ONLY_TEXT = ("echo", "printf", "logger", "wall", "mail", "man", "which", "type", ":", "true", "false", "alias")
+# A loop without an end, in a language other than the shell's.
 _ENDLESS = re.compile(r"^[^#\n]*\bwhile[ [(]*(?:true|True|:|1\b|sleep)", re.M)
 # These do what their settings say, and another check reads those.
 _NOT_SEARCHED = re.compile(r"/(proc|sys|dev)/.*|.*/(tlp[\w-]*|laptop_mode|lmt-udev|95hdparm-apm|udev/hdparm|spinwise)")
@@ -88,17 +90,18 @@ def script_at(machine: Machine, path: str, environment: Mapping[str, str]) -> Sc
     text = machine.text(path)
     if _is_shell(path, start):
         located = [(command, Line("", path, command.line + 1)) for command in commands_in(text, environment)]
-        return _script(machine, located, text, environment)
+        return _script(machine, located, environment)
     # Other languages are not parsed, so a call that runs looks the same as a message or a call under a condition.
     starts = ((line, _STARTS_A_PROGRAM.search(line.text[:LONGEST_LINE])) for line in lines_of(machine.files, path))
     lines = [line._replace(text=embedded(line.text[found.end() :])) for line, found in starts if found]
-    steps, repeats = _script(machine, _located(lines, environment), text, environment)
-    return Script([step._replace(certainty=Certainty.DOUBTFUL) for step in steps], repeats)
+    steps = _script(machine, _located(lines, environment), environment).steps
+    loops = bool(_ENDLESS.search(text)) and "sleep" in text
+    return Script([step._replace(certainty=Certainty.DOUBTFUL, repeats=loops) for step in steps], False)
 
 
 def script_of(machine: Machine, lines: Sequence[Line], environment: Mapping[str, str]) -> Script:
     """Each of the lines is a shell's command line."""
-    return _script(machine, _located(lines, environment), "\n".join(line.text for line in lines), environment)
+    return _script(machine, _located(lines, environment), environment)
 
 
 def embedded(text: str) -> str:
@@ -118,19 +121,21 @@ def _located(lines: Sequence[Line], environment: Mapping[str, str]) -> list[tupl
     return [(command, line) for line in lines for command in commands_in(line.text, environment)]
 
 
-def _script(
-    machine: Machine, located: Sequence[tuple[Command, Line]], text: str, environment: Mapping[str, str]
-) -> Script:
+def _script(machine: Machine, located: Sequence[tuple[Command, Line]], environment: Mapping[str, str]) -> Script:
     # A function such as `run() { "$@"; }` is a wrapper too.
     wrappers = {command.function for command, _ in located if command.words[0] in ("$@", "$*")}
     shell = _Shell(machine, environment, wrappers)
     steps: list[Step] = []
     for command, line in located:
-        certainty = Certainty.CONDITIONAL if command.is_conditional else Certainty.PLAIN
-        steps += _steps(shell, command.words, Step(line, certainty, command.function), DEEPEST)
+        steps += _steps(shell, command.words, _within(Step(line, Certainty.PLAIN, command.function), command), DEEPEST)
         shell = _after(shell, command.words, line)
-    loops = bool(_ENDLESS.search(text)) and "sleep" in text
-    return Script(steps, loops or any(step.name in ("at", "batch", "watch") for step in steps))
+    return Script(steps, any(step.name in ("at", "batch", "watch") for step in steps))
+
+
+def _within(step: Step, command: Command) -> Step:
+    """The step with the conditions and the loops that a command stands in."""
+    certainty = min(step.certainty, Certainty.CONDITIONAL) if command.is_conditional else step.certainty
+    return step._replace(certainty=certainty, repeats=step.repeats or command.repeats)
 
 
 def _steps(shell: _Shell, words: Sequence[str], step: Step, depth: int) -> Iterator[Step]:
@@ -145,8 +150,7 @@ def _steps(shell: _Shell, words: Sequence[str], step: Step, depth: int) -> Itera
         yield from (step._replace(call=call) for call in calls_of(tool, arguments))
     if (inner := _inner_script(name, arguments)) is not None:
         for command in commands_in(inner, shell.environment):
-            certainty = min(step.certainty, Certainty.CONDITIONAL) if command.is_conditional else step.certainty
-            yield from _steps(shell, command.words, step._replace(certainty=certainty), depth - 1)
+            yield from _steps(shell, command.words, _within(step, command), depth - 1)
             shell = _after(shell, command.words, step.line)
     elif _WRAPPER.fullmatch(name) or name in shell.wrappers:
         yield from _steps(shell, _wrapped(shell, name, arguments, step.line), step, depth - 1)

@@ -41,12 +41,12 @@ def sightings(machine: Machine, places: Iterable[Place]) -> list[Sighting]:
     for place in places:
         start = script_of(machine, place.lines, dict(place.environment))
         steps, repeats = _reached(machine, start, partial(read, place.environment))
-        place = place._replace(runs=Runs.OFTEN) if repeats else place
         seen = []
         for step in steps:
             if call := step.call:
                 certainty = step.certainty if call.certain else Certainty.DOUBTFUL
-                seen.append(Sighting(call, step.line, certainty, place, _disks(machine, call, place)))
+                its_place = place._replace(runs=Runs.OFTEN) if repeats or step.repeats else place
+                seen.append(Sighting(call, step.line, certainty, its_place, _disks(machine, call, place)))
         found += _with_guards(machine, seen)
     return found
 
@@ -125,18 +125,24 @@ def _taking_out(machine: Machine, line: Line) -> tuple[str, ...]:
 def _reached(machine: Machine, start: Script, read: Callable[[str], Script]) -> tuple[list[Step], bool]:
     """The steps of a place and of the scripts that it runs, and whether any of those repeats.
 
-    A step is no more certain than the way to its script, and to its function. One script may call another's function,
-    so this goes round until nothing more is found.
+    A step is no more certain than the way to its script, and to its function, and it repeats if either way does.
+    One script may call another's function, so this goes round until nothing more is found.
     """
     scripts, ways, calls = {"": start}, {"": Certainty.PLAIN}, {"": Certainty.PLAIN}
+    repeated: set[str] = set()  # the scripts and the functions that a repeating step runs
     while True:
         steps = [
-            step._replace(certainty=min(step.certainty, ways[path], calls.get(step.function, Certainty.DOUBTFUL)))
+            step._replace(
+                certainty=min(step.certainty, ways[path], calls.get(step.function, Certainty.DOUBTFUL)),
+                repeats=step.repeats or path in repeated or step.function in repeated,
+            )
             for path, script in scripts.items()
             for step in script.steps
         ]
-        before = dict(ways), dict(calls)
+        before = dict(ways), dict(calls), set(repeated)
         for step in (step for step in steps if step.certainty > Certainty.DOUBTFUL):
+            if step.repeats:
+                repeated.update(filter(None, (step.script, step.name)))
             if step.script and step.script not in scripts and len(scripts) > MOST_SCRIPTS:
                 reason = f"the search follows at most {MOST_SCRIPTS} scripts from one place"
                 machine.files.leave_out(step.script, reason)
@@ -145,7 +151,7 @@ def _reached(machine: Machine, start: Script, read: Callable[[str], Script]) -> 
                 ways[step.script] = max(ways.get(step.script, step.certainty), step.certainty)
             elif step.name:
                 calls[step.name] = max(calls.get(step.name, step.certainty), step.certainty)
-        if before == (ways, calls):
+        if before == (ways, calls, repeated):
             return steps, any(script.repeats for script in scripts.values())
 
 

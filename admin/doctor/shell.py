@@ -33,6 +33,7 @@ _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:\[@\])?\})")
 _EXISTENCE = re.compile(r"\s*(?:(?:\[\[?|test) +-[bexf] |command -v |which |type )[^&|]*(?:&[>\d][^&|]*)*")
 _USUAL_BRANCH = re.compile(r"\b(?:start|post|resume|thaw|add)\b")
 _TESTS = ("[", "[[", "test", "grep")
+_FOR_EVER = re.compile(r"[ \t[(]*(?:true\b|:|1\b(?! +-)|sleep\b)")  # after `while`
 _OPENERS, _CLOSERS = ("if", "do", "{"), ("fi", "done", "}", "esac")
 
 
@@ -41,6 +42,7 @@ class Command(NamedTuple):
     line: int  # counted from 0
     is_conditional: bool
     function: str  # the function in whose body it stands, if any
+    repeats: bool = False  # it stands in a loop that has no way out
 
 
 def commands_in(script: str, environment: Mapping[str, str]) -> list[Command]:
@@ -59,7 +61,8 @@ def commands_in(script: str, environment: Mapping[str, str]) -> list[Command]:
         loops = [block.loop for block in blocks if block.loop.items and block.loop.variable not in reader.values]
         lists = {loop.variable: [item for word in loop.items for item in _filled_in(word, known)] for loop in loops}
         words = (part for word in command.words for part in _filled_in(word, known))
-        commands.append(command._replace(words=tuple(part for word in words for part in _devices_for(word, lists))))
+        with_devices = tuple(part for word in words for part in _devices_for(word, lists))
+        commands.append(command._replace(words=with_devices, repeats=any(block.loop.is_endless for block in blocks)))
     return [command for command in commands if command.words]
 
 
@@ -84,6 +87,7 @@ def _with_values(text: str, known: Mapping[str, str]) -> str:
 class _Loop(NamedTuple):
     variable: str = ""
     items: tuple[str, ...] = ()  # the words after `in`
+    is_endless: bool = False
 
 
 @dataclass
@@ -93,6 +97,11 @@ class _Block:
     function: str = ""
     began_at: int = 0
     loop: _Loop = field(default_factory=_Loop)
+
+    def is_as_far_as(self, keyword: str) -> bool:
+        """True if a command such as `break` or `exit` leaves this block and no block around it."""
+        is_its_loop = self.keyword == "do" and keyword in ("break", "continue")
+        return is_its_loop or self.keyword == "(" or bool(self.function)
 
 
 class _Reader:
@@ -158,7 +167,9 @@ class _Reader:
             block = self._blocks[-1]
             is_usual = word == "then" and _EXISTENCE.fullmatch(self._text, block.began_at, self._at)
             block.is_conditional = block.is_conditional or not is_usual
-        elif word not in ("!", "while", "until"):
+        elif word == "while":
+            self._loop = _Loop(is_endless=bool(_FOR_EVER.match(self._text, self._at)))
+        elif word not in ("!", "until"):
             return False
         return True
 
@@ -179,8 +190,8 @@ class _Reader:
             function = next((block.function for block in reversed(self._blocks) if block.function), "")
             line = bisect_left(self._newlines, began_at)
             self.commands.append((Command(command, line, is_conditional, function), tuple(self._blocks)))
-            if command[0] == "exit" and not self._blocks and self._after not in ("&&", "||"):
-                self._at = len(self._text)
+            if command[0] in ("exit", "return", "break"):
+                self._leave(command[0])
         is_test = bool(command) and command[0] in _TESTS and not _EXISTENCE.fullmatch(" ".join(command))
         if words or operator != "\n":  # a line that ends in an operator goes on in the next
             goes_on = operator in ("&&", "|") and (self._is_gated or is_test)
@@ -190,6 +201,14 @@ class _Reader:
         while operator == "\n" and self._documents:
             end = re.compile(rf"^\t*{self._documents.pop(0)}$", re.M).search(self._text, self._at)
             self._at = end.end() if end else self._at
+
+    def _leave(self, keyword: str) -> None:
+        if keyword == "exit" and not self._blocks and self._after not in ("&&", "||"):
+            self._at = len(self._text)
+        for block in reversed(self._blocks):
+            block.loop = block.loop._replace(is_endless=False)
+            if block.is_as_far_as(keyword):
+                break
 
     def _without_assignments(self, words: list[str]) -> tuple[str, ...]:
         if words[:1] == ["for"]:

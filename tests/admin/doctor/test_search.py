@@ -162,3 +162,35 @@ def test_a_variable_that_may_hold_n_standby_makes_a_poll_doubtful(root, argument
     assert bool(root.findings()) == is_plain
     root.sees(SDA, "smartctl", "cron.service", "smart", wakes=3)
     root.finds(devices, f"{JOB}, line 2")
+
+
+@pytest.mark.parametrize(
+    ("script", "repeats"),
+    [
+        (f"while true; do sleep 1; ping -c1 nas && break; done\n{POLL}", False),
+        (f"while :; do\n {POLL} && break\n sleep 1\ndone", False),
+        (f"wait_for() {{ while true; do {POLL} && return; sleep 1; done; }}\nwait_for", False),
+        (f"while sleep 1; do if {POLL}; then exit; fi; done", False),
+        (f"{POLL}\nwhile true; do date; sleep 60; done", False),
+        (f"{POLL}\n/opt/daemon", False),
+        (f"echo 'while true; do sleep 1; done'; {POLL}", False),
+        (f"while true; do {POLL}; sleep 60; done", True),
+        (f"while [ 1 ]; do {POLL}; sleep 60; done", True),
+        (f"while true; do for n in 1 2; do {POLL} && break; done; sleep 60; done", True),
+        (f"poll() {{ {POLL}; return; }}\nwhile sleep 60; do poll; done", True),
+        (f"sh -c 'while sleep 60; do {POLL}; done' &", True),
+        ("while true; do /opt/poll; sleep 60; done", True),
+    ],
+)
+def test_a_boot_script_polls_only_from_within_a_loop_that_never_ends(root, script, repeats):
+    root.script("/opt/daemon", "#!/usr/bin/python3\nwhile True:\n    time.sleep(1)\n")
+    root.script("/opt/poll", POLL)
+    root.script("/etc/rc.local", script)
+    assert [finding.serious for finding in root.findings()] == ([True] if repeats else [])
+
+
+def test_a_loop_in_another_language_is_named_once_the_service_has_seen_it(root):
+    root.script("/opt/daemon", f'#!/usr/bin/python3\nwhile True:\n    os.system("{POLL}")\n    time.sleep(60)\n')
+    root.write("/etc/crontab", "@reboot root /opt/daemon\n")
+    root.sees(SDA, "smartctl", "cron.service", "smart", wakes=3)
+    root.finds(A, "/opt/daemon, line 3")
