@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 DEEPEST = 30  # substitutions within substitutions
+MOST_TESTS = 20  # that are remembered of one condition
 LONGEST_VALUE = 4096  # Variables that are made of one another could grow without end.
 
 _TOKEN = re.compile(
@@ -30,7 +31,13 @@ _LABEL = re.compile(r"(?:\s|#[^\n]*\n)*+(?!esac\b)\(?([^()\n]*)\)")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.S)
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:\[@\])?\})")
 # A test that a disk or a program is there, and the branch for a start or a resume, are as good as no condition.
-_EXISTENCE = re.compile(r"\s*(?:(?:\[\[?|test) +-[bexf] |command -v |which |type )[^&|]*(?:&[>\d][^&|]*)*")
+_EXISTENCE = re.compile(
+    r"(?:\[\[?|test) (?:-[bx] |-[ef] (?:/dev/|\$|\S*bin/|\S*\.sh\b)).*|(?:command -v|which|type|hash) .*"
+)
+# A script leaves if one of these fails, and they seldom do.
+_PREPARATION = re.compile(r"(?:cd|pushd|mkdir|flock|exec|modprobe|source|\.) .*")
+# A script checks how it was called, and whatever runs it is taken to call it rightly.
+_USAGE = re.compile(r"(?:\[\[?|test|case) .*\$(?:\{?(?:[1#]|E?UID\b)|\((?:id -u|whoami|which |command -v)).*")
 _USUAL_BRANCH = re.compile(r"\b(?:start|post|resume|thaw|add)\b")
 _TESTS = ("[", "[[", "test", "grep")
 _FOR_EVER = re.compile(r"[ \t[(]*(?:true\b|:|1\b(?! +-)|sleep\b)")  # after `while`
@@ -84,6 +91,28 @@ def _with_values(text: str, known: Mapping[str, str]) -> str:
     return _VARIABLE.sub(lambda found: known.get(found[1] or found[2], found[0]), text)
 
 
+class _Test(NamedTuple):
+    text: str  # a command, without any `!`
+    is_negated: bool
+
+
+class _Condition(NamedTuple):
+    """The commands whose result decides whether something runs. There are none if it always does."""
+
+    tests: tuple[_Test, ...] = ()
+    must_succeed: bool = True
+
+    def is_usually_met(self) -> bool:
+        return all(_EXISTENCE.fullmatch(text) and is_negated != self.must_succeed for text, is_negated in self.tests)
+
+    def is_seldom_met(self) -> bool:
+        def is_a_mishap(test: _Test) -> bool:
+            usually_succeeds = _EXISTENCE.fullmatch(test.text) or _PREPARATION.fullmatch(test.text)
+            return bool(usually_succeeds) and test.is_negated == self.must_succeed
+
+        return all(is_a_mishap(test) or _USAGE.fullmatch(test.text) for test in self.tests)
+
+
 class _Loop(NamedTuple):
     variable: str = ""
     items: tuple[str, ...] = ()  # the words after `in`
@@ -95,7 +124,7 @@ class _Block:
     keyword: str
     is_conditional: bool = False
     function: str = ""
-    began_at: int = 0
+    condition: _Condition = field(default_factory=_Condition)  # under which its present branch runs
     loop: _Loop = field(default_factory=_Loop)
 
     def is_as_far_as(self, keyword: str) -> bool:
@@ -111,11 +140,15 @@ class _Reader:
         self.values: dict[str, list[str]] = defaultdict(list)  # all that each variable is given
         self._text, self._at = text, 0
         self._newlines = [found.start() for found in re.finditer("\n", text)]
+        self._script = _Block("")  # It stands around all of the blocks.
         self._blocks: list[_Block] = []
         self._documents: list[str] = []  # the words that end the here-documents which begin on the next line
         self._declared = ""  # the function whose body comes next
         self._loop = _Loop()  # whose body comes next
         self._after = ""  # the operator before the present command
+        self._tests: tuple[_Test, ...] = ()  # the latest commands that `&&`, `||` or `|` have joined
+        self._condition = _Condition()  # that `&&` or `||` has put on the present command
+        self._is_negated = False  # by a `!` before the present command
         self._is_gated = False  # by `||`, or by a test and `&&`
         self._depth = 0
 
@@ -153,8 +186,9 @@ class _Reader:
         elif words or not self._follow_keyword(word):
             words.append(word)
         if len(words) == 3 and words[::2] == ["case", "in"]:
-            words.clear()
             self._open("case")
+            self._blocks[-1].condition = _Condition((self._test_in(words),))
+            words.clear()
             self._read_label()
 
     def _follow_keyword(self, word: str) -> bool:
@@ -165,17 +199,20 @@ class _Reader:
             del self._blocks[-1:]
         elif word in ("then", "elif", "else") and self._blocks:
             block = self._blocks[-1]
-            is_usual = word == "then" and _EXISTENCE.fullmatch(self._text, block.began_at, self._at)
+            block.condition = _Condition(self._tests) if word == "then" else _Condition(block.condition.tests, False)
+            is_usual = word == "then" and block.condition.is_usually_met()
             block.is_conditional = block.is_conditional or not is_usual
         elif word == "while":
             self._loop = _Loop(is_endless=bool(_FOR_EVER.match(self._text, self._at)))
-        elif word not in ("!", "until"):
+        elif word == "!":
+            self._is_negated = True
+        elif word != "until":
             return False
         return True
 
     def _open(self, keyword: str) -> None:
-        self._blocks.append(_Block(keyword, self._is_gated, self._declared, self._at))
-        self._declared, self._is_gated = "", False
+        self._blocks.append(_Block(keyword, self._is_gated, self._declared, self._condition))
+        self._declared, self._is_gated, self._after, self._condition = "", False, "", _Condition()
         if keyword == "do":
             self._blocks[-1].loop, self._loop = self._loop, _Loop()
 
@@ -186,16 +223,20 @@ class _Reader:
 
     def _end_command(self, words: list[str], began_at: int, operator: str) -> None:
         if command := self._without_assignments(words):
-            is_conditional = self._is_gated or any(block.is_conditional for block in self._blocks)
+            is_conditional = self._is_gated or any(block.is_conditional for block in (self._script, *self._blocks))
             function = next((block.function for block in reversed(self._blocks) if block.function), "")
             line = bisect_left(self._newlines, began_at)
             self.commands.append((Command(command, line, is_conditional, function), tuple(self._blocks)))
-            if command[0] in ("exit", "return", "break"):
+            if command[0] in ("exit", "return", "break", "continue"):
                 self._leave(command[0])
-        is_test = bool(command) and command[0] in _TESTS and not _EXISTENCE.fullmatch(" ".join(command))
+        if words:
+            earlier = self._tests[-MOST_TESTS:] if self._after in ("&&", "||", "|") else ()
+            self._tests, self._is_negated = (*earlier, self._test_in(words)), False
+        is_test = bool(command) and command[0] in _TESTS and not _Condition(self._tests[-1:]).is_usually_met()
         if words or operator != "\n":  # a line that ends in an operator goes on in the next
             goes_on = operator in ("&&", "|") and (self._is_gated or is_test)
             self._after, self._is_gated = operator, goes_on or operator == "||"
+            self._condition = _Condition(self._tests, operator == "&&") if operator in ("&&", "||") else _Condition()
         if operator.startswith((";;", ";&")):
             self._read_label()
         while operator == "\n" and self._documents:
@@ -203,12 +244,28 @@ class _Reader:
             self._at = end.end() if end else self._at
 
     def _leave(self, keyword: str) -> None:
-        if keyword == "exit" and not self._blocks and self._after not in ("&&", "||"):
+        """Follows a command such as `exit`. Under a guard, the rest of each block that it leaves is conditional."""
+        if keyword == "exit" and not self._blocks and not self._condition.tests:
             self._at = len(self._text)
-        for block in reversed(self._blocks):
-            block.loop = block.loop._replace(is_endless=False)
+        left = []
+        for block in reversed([self._script, *self._blocks]):
+            left.append(block)
             if block.is_as_far_as(keyword):
                 break
+        conditions = [self._condition, *(block.condition for block in left)]
+        for place, block in enumerate(left, 1):
+            on_the_way = [condition for condition in conditions[:place] if condition.tests]
+            if on_the_way and not any(condition.is_seldom_met() for condition in on_the_way):
+                block.is_conditional = True
+            if keyword != "continue":
+                block.loop = block.loop._replace(is_endless=False)
+
+    def _test_in(self, words: list[str]) -> _Test:
+        """The test's variables have the values that they were last given, as far as those are known."""
+        text = " ".join(word for word in words if word != "!")
+        names = (found[1] or found[2] for found in _VARIABLE.finditer(text))
+        latest = {name: value for name in names for value in self.values.get(name, [])[-1:] if value}
+        return _Test(_with_values(text, latest), self._is_negated != ("!" in words))
 
     def _without_assignments(self, words: list[str]) -> tuple[str, ...]:
         if words[:1] == ["for"]:
@@ -251,10 +308,10 @@ class _Reader:
 
     def _nested(self, closer: str) -> None:
         if self._depth < DEEPEST:
-            outer = len(self._blocks), self._after, self._is_gated
+            outer = len(self._blocks), self._after, self._is_gated, self._tests, self._condition, self._is_negated
             self._depth += 1
             self._open("(")
             self.read_list(closer)
             self._depth -= 1
-            blocks, self._after, self._is_gated = outer
+            blocks, self._after, self._is_gated, self._tests, self._condition, self._is_negated = outer
             del self._blocks[blocks:]

@@ -194,3 +194,53 @@ def test_a_loop_in_another_language_is_named_once_the_service_has_seen_it(root):
     root.write("/etc/crontab", "@reboot root /opt/daemon\n")
     root.sees(SDA, "smartctl", "cron.service", "smart", wakes=3)
     root.finds(A, "/opt/daemon, line 3")
+
+
+@pytest.mark.parametrize(
+    ("before", "is_plain"),
+    [
+        ("[ -e /run/x ] || exit 0", False),
+        ("FLAG=/run/x\n[ -f $FLAG ] ||\n exit 1", False),
+        ("[ -e /run/x ] && exit", False),
+        ("[ -e /run/x ] &&", False),
+        ("[ -x /usr/sbin/anacron ] && exit 0", False),
+        ("hdparm -C /dev/sda | grep -q active || exit", False),
+        ("/opt/is-idle || { echo busy; exit 0; }", False),
+        ("if [ ! -e /run/x ]; then\n logger no\n exit 0\nfi", False),
+        ("if pgrep rsync; then :; else exit; fi", False),
+        ("[ -x /usr/sbin/hdparm ] && [ -e /run/x ] || exit 0", False),
+        ("case $(cat /run/mode) in day) exit;; esac", False),
+        ("command -v hdparm >/dev/null 2>&1 || exit", True),
+        ("[ -x /usr/sbin/hdparm ] || exit 0", True),
+        ("test -f /sbin/hdparm || exit 0", True),
+        ("[ ! -b /dev/sda ] && exit 0", True),
+        ("if ! which hdparm; then echo missing; exit 1; fi", True),
+        ("if [ -x /usr/sbin/hdparm ]; then :; else exit; fi", True),
+        ('[ "$(id -u)" = 0 ] || exit 1', True),
+        ("exec 9>/run/l; flock -n 9 || exit", True),
+        ("case $1 in stop) [ -e /run/x ] || exit;; esac", True),
+        ("( [ -e /run/x ] || exit; date )", True),
+        ("rotate() { [ -e /run/x ] || return; date; }; rotate", True),
+        ("for f in /tmp/*; do [ -s $f ] || continue; done", True),
+    ],
+)
+def test_a_guard_makes_advice_of_what_follows_unless_it_nearly_always_passes(root, before, is_plain):
+    root.script(JOB, f"{before}\nhdparm -y /dev/sda")
+    run_often(root, JOB)
+    root.finds(A, "stops the disk", serious=is_plain)
+
+
+@pytest.mark.parametrize(
+    ("script", "is_plain"),
+    [
+        (f"poll() {{ [ -e /run/x ] || return; {POLL}; }}; poll", False),
+        ("for d in /dev/sda; do is_busy $d || continue; smartctl -a $d; done", False),
+        (f"case $1 in start) [ -e /run/x ] || exit; {POLL};; esac", False),
+        ('for d in /dev/sda; do [ -e "$d" ] || continue; smartctl -a $d; done', True),
+        (f"{POLL}; [ -e /run/x ] || exit", True),
+    ],
+)
+def test_a_guard_covers_the_rest_of_its_function_loop_or_branch(root, script, is_plain):
+    root.script(JOB, script)
+    run_often(root, JOB)
+    root.finds(A, "wakes the disk", serious=is_plain)
