@@ -26,6 +26,7 @@ class Place(NamedTuple):
     disks: Sequence[DiskInfo] | None = None  # what a device that is only named when it runs may be. None: any
     unit: str = ""  # in which it runs, if that is known
     environment: tuple[tuple[str, str], ...] = ()  # the variables that it is known to start with
+    repeated: Sequence[Line] = ()  # those of its lines that run often, however seldom the rest do
 
 
 _SCRIPTS = (
@@ -110,9 +111,9 @@ def in_units(units: Units, names: Mapping[str, Runs], disks: Sequence[DiskInfo] 
             # What systemd-cron has made of a crontab is found in that crontab.
             if name.startswith(_STOCK) or (unit := units.get(name)) is None or "cron" in unit.source:
                 continue
-            yield Place(
-                unit.name, all_commands(unit), Runs.OFTEN if unit.restarts_after_a_pause else runs, disks, unit.name
-            )
+            # The main command may be a poll that ends at once. Any other usually prepares for a daemon that stays.
+            repeated = unit.commands["ExecStart"] if unit.restarts_after_a_pause else ()
+            yield Place(unit.name, all_commands(unit), runs, disks, unit.name, repeated=repeated)
             for other, its_runs in _started_by(unit, runs):
                 started[other] = max(started.get(other, Runs.ONCE), its_runs)
         names = started

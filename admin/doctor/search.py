@@ -40,6 +40,7 @@ def sightings(machine: Machine, places: Iterable[Place]) -> list[Sighting]:
     found: list[Sighting] = []
     for place in places:
         start = script_of(machine, place.lines, dict(place.environment))
+        start = start._replace(steps=[s._replace(repeats=s.repeats or s.line in place.repeated) for s in start.steps])
         steps, repeats = _reached(machine, start, partial(read, place.environment))
         seen = []
         for step in steps:

@@ -244,3 +244,18 @@ def test_a_guard_covers_the_rest_of_its_function_loop_or_branch(root, script, is
     root.script(JOB, script)
     run_often(root, JOB)
     root.finds(A, "wakes the disk", serious=is_plain)
+
+
+@pytest.mark.parametrize(
+    ("lines", "repeats"),
+    [
+        (f"ExecStartPre={POLL}\nExecStart=/opt/daemon", False),
+        (f"ExecStart=/opt/daemon\nExecStartPost={JOB}", False),
+        (f"ExecStartPre=spinwise is-awake /dev/sda\nExecStart={POLL}", False),
+        (f"ExecStartPre=/bin/true\nExecStart={JOB}", True),
+    ],
+)
+def test_a_unit_that_restarts_repeats_only_its_main_command(root, lines, repeats):
+    root.script(JOB, POLL)
+    root.enable("a.service", f"[Service]\nRestart=always\nRestartSec=60\n{lines}\n")
+    assert [finding.serious for finding in root.findings()] == ([True] if repeats else [])
