@@ -81,8 +81,10 @@ def systemd(machine: Machine) -> Iterator[Place]:
     """The enabled units, the timers, the units that the service has seen at work, and init scripts."""
     units = machine.units
     seen = [r["unit"] or "" for told in machine.told.values() for r in told.get("commands") or () if r["every_s"]]
-    names = dict.fromkeys([*units.enabled, *(timer.name for timer in units.timers)], Runs.ONCE)
-    yield from in_units(units, names | dict.fromkeys(seen, Runs.OFTEN))
+    names = dict.fromkeys([*units.enabled, *(timer.name for timer in units.timers), *seen], Runs.ONCE)
+    for place in in_units(units, names):
+        at_work = units.get(place.unit) if place.unit in seen else None
+        yield place._replace(repeated=at_work.commands["ExecStart"]) if at_work else place
     links = {link: f"{link.rpartition('/')[2][3:]}.service" for link in machine.files.glob("/etc/rc[S2-5].d/S??*")}
     units.load(links.values())
     for link, name in links.items():

@@ -259,3 +259,9 @@ def test_a_unit_that_restarts_repeats_only_its_main_command(root, lines, repeats
     root.script(JOB, POLL)
     root.enable("a.service", f"[Service]\nRestart=always\nRestartSec=60\n{lines}\n")
     assert [finding.serious for finding in root.findings()] == ([True] if repeats else [])
+
+
+def test_a_daemon_that_is_seen_to_poll_does_not_make_a_poller_of_its_preparation(root):
+    root.enable("a.service", f"[Service]\nRestart=always\nRestartSec=60\nExecStartPre={POLL}\nExecStart=/opt/nasd\n")
+    root.sees(SDA, "nasd", "a.service", "smart", wakes=3)
+    root.finds(A, "nasd in a.service")
