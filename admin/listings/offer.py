@@ -37,6 +37,11 @@ class Offer(NamedTuple):
     commands: tuple[tuple[str, ...], ...] = ()
     lines: tuple[str, ...] = ()
 
+    @property
+    def done(self) -> bool:
+        """True if the setting is on, and nothing is known to stand in its way."""
+        return self.already and not self.refusal and not self.lines
+
 
 def offer_for(device: str, identity: str, dirs: Dirs = DEFAULT_DIRS, config_file: Path | None = None) -> Offer | None:
     """None if no file system on the disk is mounted."""
@@ -50,18 +55,25 @@ def offer_for(device: str, identity: str, dirs: Dirs = DEFAULT_DIRS, config_file
         )
     settings_file = config_file or DEFAULT_CONFIG
     limit_mb, own_choice = _settings(device, config_file)
-    already = own_choice is True or with_listings(dirs, [{"device": device}])[0]["listings"]["wanted"]
+    kept = with_listings(dirs, [{"device": device}])[0]["listings"]
+    already = own_choice is True or kept["wanted"]
     entries = sum(_entries(each, table) for each in usable)
-    size_mb, noatime = megabytes(entries * ENTRY_BYTES), tuple(_noatime_lines(usable))
+    # The keeper has counted what is otherwise an estimate.
+    counted_bytes = sum(each["held_bytes"] or each["needs_bytes"] or 0 for each in kept["file_systems"])
+    size_bytes = counted_bytes or entries * ENTRY_BYTES
+    size_mb, noatime = megabytes(size_bytes), tuple(_noatime_lines(usable))
+    if kept["file_systems"] and all(each["state"] == "refused" for each in kept["file_systems"]):
+        refusal = "The listings of {mount} cannot be kept, since {why}.".format_map(kept["file_systems"][0])
+        return Offer(kinds, refusal, already, entries, size_mb, ())
     others_bytes = _held_elsewhere_bytes(dirs, usable)
     # The library may have more folders than was assumed, and it grows.
     wish_mb = megabytes(others_bytes) + size_mb * 3 // 2
-    if mounted.limit_bytes(wish_mb) < others_bytes + size_mb * 1_000_000:
+    if mounted.limit_bytes(wish_mb) < others_bytes + size_bytes:
         refusal = f"Its listings would take about {size_mb:,} MB, and spinwise never takes over half of the memory."
         return Offer(kinds, refusal, already, entries, size_mb, ())
 
     lines, files = list(noatime), {}
-    if others_bytes + size_mb * 1_000_000 > mounted.limit_bytes(limit_mb):
+    if others_bytes + size_bytes > mounted.limit_bytes(limit_mb):
         lines += [f"# They may not fit the limit. At the top of {settings_file}:", f"listings_limit_mb = {wish_mb}"]
     if own_choice is False:
         lines += [f"# In this disk's table in {settings_file}:", "keep_listings = true"]
@@ -74,7 +86,8 @@ def offer_for(device: str, identity: str, dirs: Dirs = DEFAULT_DIRS, config_file
     what = f"Keep the folders of {points} in memory, so that a scan wakes no disk."
     if noatime:
         what += " That also needs the mount option noatime, or else a scan writes access times once a day."
-    costs = f"About {size_mb:,} MB of memory for {entries:,} files and folders, if one in ten is a folder."
+    assumed = "" if counted_bytes else ", if one in ten is a folder"
+    costs = f"About {size_mb:,} MB of memory for {entries:,} files and folders{assumed}."
     commands = (RELOAD,) if files else ()
     return Offer(kinds, "", already, entries, size_mb, noatime, what, costs, files, commands, tuple(lines))
 

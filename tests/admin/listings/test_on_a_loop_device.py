@@ -163,6 +163,10 @@ def test_a_library_that_outgrows_the_limit_is_left_out_until_the_limit_is_what_s
     run("sync", "-f", rig.point)
     rig.wait_for("too large")
     until(lambda: not rig.holders())
+    offer = offer_for(rig.device, "loop:image", rig.places, rig.folder / "config.toml")
+    assert (
+        not offer.done and int(offer.lines[-1].removeprefix("listings_limit_mb = ")) * 10**6 > rig.told()["needs_bytes"]
+    )
     line = spinwise("status", *rig.dirs).stdout.partition("Set listings_limit_mb to ")[2]
     for limit_mb, state in ((int(line.split()[0]), "held"), (int(line.split()[0]) - 1, "too large")):
         rig.configure(f"keep_listings = true\nlistings_limit_mb = {limit_mb}")
@@ -182,6 +186,8 @@ def test_a_damaged_file_system_is_refused_once_and_its_disk_still_stops(rig, spi
     assert (rig.reads(), rig.holders()) == (reads, [])
     shown = spinwise("status", *rig.dirs).stdout
     assert "seems damaged, since a block of inode" in shown and "empty" not in shown
+    offer = offer_for(rig.device, "loop:image", rig.places, rig.folder / "config.toml")
+    assert not offer.done and "seems damaged" in offer.refusal
 
 
 def test_the_printed_line_gives_noatime(rig, spinwise):
@@ -190,10 +196,11 @@ def test_the_printed_line_gives_noatime(rig, spinwise):
     rig.wait_for("held")
     assert "is not mounted noatime" in spinwise("status", *rig.dirs).stdout
     offer = offer_for(rig.device, "loop:image", rig.places, rig.folder / "config.toml")
-    assert (offer.already, offer.files) == (True, {})
+    assert (offer.already, offer.done, offer.files) == (True, False, {})
     run("sh", "-c", offer.noatime_lines[0].removeprefix("sudo "))
     until(lambda: not rig.told()["with_atime"])
     assert os.statvfs(rig.point).f_flag & os.ST_NOATIME
+    assert offer_for(rig.device, "loop:image", rig.places, rig.folder / "config.toml").done
 
 
 def test_two_file_systems_share_one_limit(rig):
