@@ -17,6 +17,9 @@ from spinwise.analysis.advice.advice import Advice, Finding
 from spinwise.analysis.advice.agenda import agenda
 from spinwise.analysis.advice.evidence import Evidence
 from spinwise.analysis.blame.machine import Listings, Machine
+from spinwise.analysis.blame.ranking import Inquiry
+from spinwise.analysis.gains import MOST_PERIODS, USUAL_DAYS
+from spinwise.cli.logged import each_history
 from spinwise.cli.terminal import console, say, show_line
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.daemon.host.interface import DiskInfo
@@ -33,10 +36,11 @@ def this_machine(dirs: Dirs) -> Machine:
     return Machine(units.timed, units.waiting, container_names(Board(dirs)), own_program(), partial(_listings, dirs))
 
 
-def with_survey(disks: Sequence[Evidence], dirs: Dirs, only_these: bool) -> list[Advice]:
+def with_survey(disks: Sequence[Evidence], dirs: Dirs, only_these: bool, days: float = USUAL_DAYS) -> list[Advice]:
     """The list for disks from the log. doctor's findings join it if any of those disks is in this machine."""
+    others = _others(disks, dirs, days) if only_these else []
     if not any(_is_here(disk.device, disk.ranking.identity) for disk in disks if disk.ranking and disk.present):
-        return agenda(disks)
+        return agenda(disks, others=others)
     # These take a while to import, which a trace or another machine's log can do without.
     from spinwise.admin.doctor.survey import survey
     from spinwise.daemon.config.file import load_config
@@ -44,18 +48,22 @@ def with_survey(disks: Sequence[Evidence], dirs: Dirs, only_these: bool) -> list
     try:
         standings, findings, _ = survey(load_config(None), dirs)
     except BadInput:  # doctor and status say what is wrong with the settings, and the log can be judged without them
-        return agenda(disks)
+        return agenda(disks, others=others)
     if only_these:
         devices = {disk.device for disk in disks}
         findings = [finding for finding in findings if not finding.devices or devices.intersection(finding.devices)]
-    return with_findings(disks, standings, findings)
+    return with_findings(disks, standings, findings, others)
 
 
 def with_findings(
-    disks: Sequence[Evidence], standings: Sequence["Standing"], findings: Sequence[doctors.Finding]
+    disks: Sequence[Evidence],
+    standings: Sequence["Standing"],
+    findings: Sequence[doctors.Finding],
+    others: Sequence[Evidence] = (),
 ) -> list[Advice]:
     labels: Mapping[str, str] = {each.disk.device: each.disk.label for each in standings if each.settings}
-    return agenda(disks, list(map(_as_data, findings)), labels)
+    in_order = {each.disk.device: each.in_order for each in standings}
+    return agenda(disks, list(map(_as_data, findings)), labels, in_order, others)
 
 
 def show_entries(entries: Iterable[words.Entry]) -> None:
@@ -76,6 +84,15 @@ def show_indented(*paragraphs: str) -> None:
 def show_lines(lines: Iterable[str]) -> None:
     for line in lines:
         show_line(f"    {line}")
+
+
+def _others(disks: Sequence[Evidence], dirs: Dirs, days: float) -> list[Evidence]:
+    """The rest of the log, if a job is to wait. Its one line has to name every disk that it uses."""
+    if not any(culprit.remedy and culprit.remedy.kind == "defer" for disk in disks for culprit in disk.culprits):
+        return []
+    chosen, machine = {disk.ranking.identity for disk in disks if disk.ranking}, this_machine(dirs)
+    histories = (history for history in each_history(dirs, None, MOST_PERIODS, days) if history.identity not in chosen)
+    return [Evidence.of_log(Inquiry.of(history, days, machine)) for history in histories]
 
 
 def _as_data(finding: doctors.Finding) -> Finding:
@@ -110,4 +127,4 @@ def _listings(dirs: Dirs, device: str, identity: str) -> Listings | None:
 
     if not _is_here(device, identity) or (offer := offer_for(device, identity, dirs)) is None:
         return None
-    return Listings(offer.kinds, offer.refusal, offer.already, offer.what, offer.costs, offer.lines, bool(offer.files))
+    return Listings(offer.kinds, offer.refusal, offer.done, offer.what, offer.costs, offer.lines, bool(offer.files))

@@ -20,7 +20,7 @@ from spinwise.cli.terminal import say, show_json, show_table
 from spinwise.cli.why_watch import show_live
 from spinwise.daemon.host.dirs import Dirs
 from spinwise.learner.errors import BadInput
-from spinwise.learner.text import disk_name, duration
+from spinwise.learner.text import disk_name, duration, listed
 
 ROWS_AMONG_SEVERAL = 3  # for each disk
 HEADERS = [*words.TEXT_HEADERS, *(f">{header}" for header in words.FIGURE_HEADERS)]
@@ -61,7 +61,7 @@ def command(dev: str | None, disk: str | None, days: float, watch: bool, as_json
         show_live(dirs, name, as_json)
         return
     disks, rankings, fixes = _inquire(dirs, name, days)
-    agenda = with_survey(disks, dirs, only_these=name is not None)
+    agenda = with_survey(disks, dirs, only_these=name is not None, days=days)
     status = read_status(dirs)
     missing = status["not_tracing"] if status["running"] else "the service is not running"
     if as_json:
@@ -123,7 +123,7 @@ def _show_together(rankings: list[Ranking], fixes: list[list[Effect]]) -> None:
     if rows:
         show_table(["disk and program", *HEADERS[1:]], rows)
     if quiet:
-        say(f"No program woke {words.listed(quiet)}.")
+        say(f"No program woke {listed(quiet)}.")
     for ranking, its in zip(rankings, fixes, strict=True):
         if said := _about_burst(ranking):
             say(f"{_name(ranking)}: {said}")

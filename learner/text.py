@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # The counts of a disk's faults, by their keys in its health.
 HEALTH_COUNTS = {
@@ -24,6 +24,13 @@ def printable(text: str) -> str:
 def disk_name(label: str, device: str) -> str:
     """As in "/srv/media (sdb)". The label comes first, since the device may be another disk after a reboot."""
     return f"{label} ({device.removeprefix('/dev/')})" if label else device
+
+
+def listed(names: Sequence[str], most: int | None = None) -> str:
+    items = [printable(name) for name in dict.fromkeys(names)]
+    if most is not None and len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def exec_word(word: str) -> str:

@@ -50,7 +50,7 @@ class _Shell(NamedTuple):
     folders: tuple[str, ...] = ()  # that it has changed to, the latest first
 
 
-_SHELL = r"(?:ba|da|a|k|z)?sh"
+_SHELL = r"(?:(?:ba|da|a|k|z)?sh|\$SHELL|\$\{SHELL(?::-\w*sh)?\})"
 _INTERPRETER = re.compile(rf"\.|source|{_SHELL}|python[\d.]*|perl|ruby|php[\d.]*|run-parts")
 # These take a script after -c, if at most so many operands come first. A later -c belongs to the command that they run.
 _TAKES_A_SCRIPT = ((_SHELL, 0), ("su|runuser|flock", 1))

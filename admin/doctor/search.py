@@ -32,21 +32,28 @@ class Sighting(NamedTuple):
     disks: Sequence[DiskInfo]
 
 
-def sightings(machine: Machine, places: Iterable[Place]) -> list[Sighting]:
+def steps_of(machine: Machine, places: Iterable[Place]) -> Iterator[tuple[Place, list[Step]]]:
+    """All that each place may run, through its scripts."""
+
     @cache
     def read(environment: tuple[tuple[str, str], ...], path: str) -> Script:
         return script_at(machine, path, dict(environment))
 
-    found: list[Sighting] = []
     for place in places:
         start = script_of(machine, place.lines, dict(place.environment))
         start = start._replace(steps=[s._replace(repeats=s.repeats or s.line in place.repeated) for s in start.steps])
         steps, repeats = _reached(machine, start, partial(read, place.environment))
+        yield place, [step._replace(repeats=True) for step in steps] if repeats else steps
+
+
+def sightings(machine: Machine, places: Iterable[Place]) -> list[Sighting]:
+    found: list[Sighting] = []
+    for place, steps in steps_of(machine, places):
         seen = []
         for step in steps:
             if call := step.call:
                 certainty = step.certainty if call.certain else Certainty.DOUBTFUL
-                its_place = place._replace(runs=Runs.OFTEN) if repeats or step.repeats else place
+                its_place = place._replace(runs=Runs.OFTEN) if step.repeats else place
                 seen.append(Sighting(call, step.line, certainty, its_place, _disks(machine, call, place)))
         found += _with_guards(machine, seen)
     return found

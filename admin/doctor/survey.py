@@ -14,6 +14,7 @@ from spinwise.admin.doctor import monitors, needs, places, rivals, search, udev_
 from spinwise.admin.doctor.drivetemp import drivetemp
 from spinwise.admin.doctor.finding import Finding, merged
 from spinwise.admin.doctor.firmware import own_settings
+from spinwise.admin.doctor.in_order import in_order
 from spinwise.admin.doctor.lvm import proxmox
 from spinwise.admin.doctor.machine import Machine
 from spinwise.admin.doctor.openmediavault import redirected
@@ -77,6 +78,8 @@ class Standing:
     disk: DiskInfo
     why: str
     settings: Settings | None  # None: it is left alone
+    # Programs, each with its unit or "", that need no fix on this disk unless there is a finding for them.
+    in_order: frozenset[tuple[str, str]] = frozenset()
 
 
 def survey(config: Config, dirs: Dirs, to_fix: bool = False) -> tuple[list[Standing], list[Finding], list[str]]:
@@ -102,6 +105,9 @@ def survey(config: Config, dirs: Dirs, to_fix: bool = False) -> tuple[list[Stand
         what = "You may not read the log or control the disks, so `why`, `log`, `report` and `hold` need sudo."
         what += " Nor can doctor show you what the service has seen."
         findings.append(Finding("permissions", (), what, f"`sudo usermod -aG {GROUP} $USER`, and log in again.", False))
+    if managed:
+        mended = in_order(machine)
+        standings = [replace(standing, in_order=mended) if standing.settings else standing for standing in standings]
     return standings, sorted(findings, key=lambda finding: (not finding.serious, not finding.seen)), notes(machine)
 
 

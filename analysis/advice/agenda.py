@@ -1,7 +1,7 @@
 """Makes the list: each disk's remedies and doctor's findings, each said once, in the order in which to see to them."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,15 +9,16 @@ from spinwise.analysis.advice.advice import Advice, Finding
 from spinwise.analysis.advice.evidence import Evidence
 from spinwise.analysis.advice.settings import BUSY
 from spinwise.analysis.blame import words
-from spinwise.analysis.blame.actors import CRON_UNITS
+from spinwise.analysis.blame.cron import CRON_UNITS
 from spinwise.analysis.blame.culprit import Culprit
 from spinwise.analysis.blame.programs import DOCKER, FILE_SYSTEM_THREADS
 from spinwise.analysis.blame.remedies import Remedy, join
 from spinwise.analysis.figures import Range
-from spinwise.learner.text import disk_name, printable
+from spinwise.learner.text import disk_name, listed, printable
 
 COMM_BYTES = 15  # the kernel keeps no more of a program's name
 MOST_NAMED_DISKS = 3
+InOrder = Mapping[str, Collection[tuple[str, str]]]  # by device, programs with their units. "" stands for any unit
 
 
 class Explains(NamedTuple):
@@ -38,15 +39,27 @@ EXPLAINS = {
 
 
 def agenda(
-    disks: Sequence[Evidence], findings: Sequence[Finding] = (), labels: Mapping[str, str] | None = None
+    disks: Sequence[Evidence],
+    findings: Sequence[Finding] = (),
+    labels: Mapping[str, str] | None = None,
+    in_order: InOrder | None = None,
+    others: Sequence[Evidence] = (),
 ) -> list[Advice]:
-    """`labels` has the machine's disks by device, for those that are not in the log."""
-    join(culprit.remedy for disk in disks for culprit in disk.culprits if culprit.remedy)
-    return ranked(disks, findings, labels)
+    """The list for `disks`. A job's lines also name those of the `others` that it uses.
+
+    `labels` has the machine's disks by device, for those that are not in the log. `in_order` has the programs whose
+    settings doctor has read, and which need no fix unless it has a finding. The log cannot show that they have had one.
+    """
+    every_disk = sorted([*disks, *others], key=lambda disk: disk.device)
+    join(culprit.remedy for disk in every_disk for culprit in disk.culprits if culprit.remedy)
+    return ranked(disks, findings, labels, in_order)
 
 
 def ranked(
-    disks: Sequence[Evidence], findings: Sequence[Finding] = (), labels: Mapping[str, str] | None = None
+    disks: Sequence[Evidence],
+    findings: Sequence[Finding] = (),
+    labels: Mapping[str, str] | None = None,
+    in_order: InOrder | None = None,
 ) -> list[Advice]:
     """The same for some of the disks of an agenda, whose jobs keep the lines that name all their disks."""
     present = [(disk.device, culprit) for disk in disks for culprit in disk.culprits]
@@ -66,7 +79,9 @@ def ranked(
         left = [culprit for culprit in disk.culprits if id(culprit) not in settled]
         is_explained = len(left) < len(disk.culprits)
         own = [one for one in disk.own_advice if not (is_explained and one.concerns == BUSY)]
-        each += (replace(one, devices=(disk.device,)) for one in (*_of_remedies(left), *own))
+        mended = {one.name for one in left if _is_in_order(one, (in_order or {}).get(disk.device, ()))}
+        for one in (*_of_remedies([culprit for culprit in left if culprit.name not in mended]), *own):
+            each.append(replace(one, devices=(disk.device,), after=[name for name in one.after if name not in mended]))
     entries += (replace(one, serious=one.unit in problems) for one in _merged(each))
     known = {disk.device: disk.label for disk in disks if disk.present} | dict(labels or {})
     return [replace(one, where=_where(one.devices, known)) for one in sorted(entries, key=_place)]
@@ -92,6 +107,15 @@ def _explains(finding: Finding, culprit: Culprit) -> bool:
     # The unit of a short-lived program may have been missed.
     in_its_unit = finding.unit in culprit.units or not finding.unit or not culprit.units
     return finding.program[:COMM_BYTES] == culprit.program and in_its_unit
+
+
+def _is_in_order(culprit: Culprit, programs: Collection[tuple[str, str]]) -> bool:
+    """The folders that such a program lists can still be kept in memory."""
+    if culprit.container or not culprit.remedy or culprit.remedy.kind == "listings":
+        return False
+    its = culprit.cron_programs or (culprit.program,)
+    units = {"", *culprit.units, *(CRON_UNITS if culprit.cron_programs else ())}
+    return any(program[:COMM_BYTES] in its and unit in units for program, unit in programs)
 
 
 def _may_explain(finding: Finding, culprit: Culprit) -> bool:
@@ -131,7 +155,8 @@ def _of_remedies(culprits: list[Culprit]) -> Iterator[Advice]:
             advice = Advice("listings", "listings", words.about_listings(its), remedy.how, lines, remedy.costs)
         else:
             what = words.what_to_do(its[0], remedy)
-            advice = Advice(its[0].name, "program", what, remedy.how, lines, words.costs(remedy), unit=remedy.unit)
+            concerns = remedy.job_here.name if remedy.job_here else its[0].name
+            advice = Advice(concerns, "program", what, remedy.how, lines, words.costs(remedy), unit=remedy.unit)
         yield _with_figures(advice, remedy)
 
 
@@ -174,7 +199,7 @@ def _sum(ranges: Iterable[Range | None]) -> Range | None:
 
 def _where(devices: Sequence[str], labels: Mapping[str, str]) -> str:
     if len(devices) <= MOST_NAMED_DISKS:
-        return words.listed([disk_name(labels.get(device, ""), device) for device in devices])
+        return listed([disk_name(labels.get(device, ""), device) for device in devices])
     if set(devices) == labels.keys():
         return f"all {len(devices)} disks"
-    return words.listed([device.removeprefix("/dev/") for device in devices])
+    return listed([device.removeprefix("/dev/") for device in devices])

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from spinwise.analysis.advice.advice import Advice
-from spinwise.analysis.blame.words import listed
 from spinwise.analysis.figures import Range
-from spinwise.learner.text import amount, printable
+from spinwise.learner.text import amount, listed, printable
 
 Money = Callable[[Range], str]  # what some watt-hours cost
 

@@ -1,22 +1,27 @@
 """Who stands behind the causes in a log, as the machine's owner thinks of them: a job, a service or a container."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from spinwise.analysis.blame.cron import CRON_UNITS, cron_jobs
 from spinwise.analysis.blame.machine import Machine
+from spinwise.analysis.blame.parts import Parts
 from spinwise.analysis.blame.programs import go_between
+from spinwise.learner.energy import Floats
 from spinwise.learner.records import UNKNOWN, Cause
+from spinwise.learner.text import listed
 
-CRON_UNITS = frozenset({"cron.service", "crond.service", "cronie.service", "anacron.service"})
+MOST_NAMED_PROGRAMS = 3  # of one of cron's jobs
+ONE_RUN_S = 600.0  # of idle time, between the first visit and the last of a container that was made for one run
+FEWEST_NEW_CONTAINERS = 6  # of one program, for them to be the runs of a job
 
 
 class Role(StrEnum):
     TIMER = "timer"
     CRON = "cron"
-    BRIEF = "brief"  # it always ended before its unit could be read, so something starts it
+    BRIEF = "brief"  # something starts it: it ends before its unit can be read, or has a new container each time
     DAEMON = "daemon"  # a service or a container
     LOGIN = "login"
     HIDDEN = "hidden"  # behind a go-between
@@ -33,19 +38,20 @@ class Actor(NamedTuple):
     role: Role
     container: str | None = None
     through: str | None = None  # the go-between
+    cron_programs: tuple[str, ...] = ()  # all those of its job
 
 
 NOBODY = Actor(UNKNOWN, UNKNOWN, Role.UNKNOWN)
 
 
 class Cast:
-    """All the programs of a service or a container are one actor, since one change reaches them all."""
+    """All the programs of a service, a container or a job are one actor, since one change reaches them all."""
 
-    def __init__(self, bursts: Iterable[tuple[tuple[Cause, ...], int]], machine: Machine) -> None:
-        """Each burst comes with the number of times that it was seen."""
-        self._machine = machine
+    def __init__(self, parts: Parts, idle_s: Floats, machine: Machine) -> None:
+        """`idle_s` has the length of the period before each burst."""
+        self._machine, self._cron_jobs = machine, cron_jobs(parts, idle_s)
         self._programs: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by unit
-        for causes, count in bursts:
+        for causes, count in parts.counted():
             for cause in causes:
                 if not go_between(cause.program):
                     self._programs[cause.unit][cause.program] += count
@@ -53,6 +59,7 @@ class Cast:
         self._by_container: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
         for unit, container in self._containers.items():
             self._by_container[container].update(self._programs[unit])
+        self._made_for_a_run = self._new_containers(parts, idle_s)
         self.actors: dict[str | None, Actor] = {None: NOBODY}  # by name, as `recast` meets them
 
     def recast(self, causes: tuple[Cause, ...]) -> tuple[Cause, ...]:
@@ -75,15 +82,30 @@ class Cast:
             return Actor(row.user, UNKNOWN, Role.HIDDEN, through=program)
         if container := self._containers.get(unit):
             program = _commonest(self._by_container[container])
+            if container in self._made_for_a_run:
+                return Actor(f"{program} (new containers)", program, Role.BRIEF)
             return Actor(f"{program} (container {container})", program, Role.DAEMON, container)
         if unit in CRON_UNITS:
-            return Actor(f"{program} (cron)", program, Role.CRON)
+            job = self._cron_jobs.get(program, [program])
+            name = f"{listed(sorted(job), MOST_NAMED_PROGRAMS)} (cron)"
+            return Actor(name, job[0], Role.CRON, cron_programs=tuple(job))
         if unit in ("kernel", "spinwise.service"):
             return Actor(program, program, Role.SYSTEM)
         if not unit.endswith(".service"):
             return Actor(program, program, Role.LOGIN if unit else Role.BRIEF)
         program, role = _commonest(self._programs[unit]), Role.TIMER if self._machine.has_a_timer(unit) else Role.DAEMON
         return Actor(f"{program} ({unit})", program, role)
+
+    def _new_containers(self, parts: Parts, idle_s: Floats) -> set[str]:
+        """`docker run --rm` gives each run of a job another container, with another name."""
+        ends_s: defaultdict[str, list[float]] = defaultdict(list)
+        for causes, first_s, last_s in parts.spans(idle_s.cumsum()):
+            for container in filter(None, (self._containers.get(cause.unit) for cause in causes)):
+                ends_s[container] += first_s, last_s
+        brief = [container for container, its_s in ends_s.items() if max(its_s) - min(its_s) < ONE_RUN_S]
+        programs = {container: _commonest(self._by_container[container]) for container in brief}
+        runs = Counter(programs.values())
+        return {container for container in brief if runs[programs[container]] >= FEWEST_NEW_CONTAINERS}
 
     def _likely_unit(self, program: str) -> str:
         """Of a program that had ended when it was looked up: the one unit in which it was seen otherwise."""

@@ -15,6 +15,7 @@ class Culprit:
     role: Role = Role.UNKNOWN
     container: str | None = None
     through: str | None = None  # the go-between, such as mergerfs
+    cron_programs: tuple[str, ...] = ()  # all those of one of cron's jobs
     units: list[str] = field(default_factory=list)  # the commonest first
     kinds: list[str] = field(default_factory=list)
     wakes: int = 0  # times that it was what woke the stopped disk

@@ -16,7 +16,7 @@ class Listings(NamedTuple):
 
     kinds: tuple[str, ...]  # the types of its file systems
     refusal: str = ""  # a sentence, if they cannot
-    already: bool = False  # keep_listings is on
+    done: bool = False  # keep_listings is on, and nothing stands in its way
     what: str = ""  # sentences about the fix
     costs: str = ""
     lines: tuple[str, ...] = ()  # what is left for the owner

@@ -1,13 +1,13 @@
 """Who took part in each burst. Few sets of causes come again and again, so a question is put to each set once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from spinwise.analysis.logged import in_burst
-from spinwise.learner.energy import Bools, Ints
+from spinwise.learner.energy import Bools, Floats, Ints
 from spinwise.learner.records import Cause
 
 Causes = tuple[Cause, ...]
@@ -30,6 +30,13 @@ class Parts:
     def counted(self, among: Bools | slice = slice(None)) -> list[tuple[Causes, int]]:
         counts = np.bincount(self.places[among], minlength=len(self.sets)).tolist()
         return [(causes, count) for causes, count in zip(self.sets, counts, strict=True) if count]
+
+    def spans(self, times_s: Floats) -> Iterator[tuple[Causes, float, float]]:
+        """Each set with its first time and its last. `times_s` has one for each period."""
+        first_s, last_s = np.full(len(self.sets), np.inf), np.full(len(self.sets), -np.inf)
+        np.minimum.at(first_s, self.places, times_s)
+        np.maximum.at(last_s, self.places, times_s)
+        return zip(self.sets, first_s.tolist(), last_s.tolist(), strict=True)
 
     def where(self, test: Callable[[Causes], object]) -> Bools:
         return np.array([bool(test(causes)) for causes in self.sets], np.bool_)[self.places]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 WATCH = "sudo spinwise why --watch"
 DOCKER = "dockerd|containerd(-shim.*)?"
+_DOTNET_AND_ITS_PROBES = r"dotnet|mono|\.NET .*|ffprobe|ffmpeg"
 _ZFS_THREADS = r"(z|zvol|arc|dbuf|dbu|dp|spl|txg)_.*|zvol|l2arc_feed"
 FILE_SYSTEM_THREADS = f"{_ZFS_THREADS}|mmp|bch[-_].*"  # of the file systems that are known to write by themselves
 
@@ -33,7 +34,8 @@ class Setting(NamedTuple):
     lines: tuple[str, ...] = ()
     # The visits that this setting can be behind.
     kinds: tuple[str, ...] = ("read", "metadata")
-    programs: str = ".*"  # the whole of the name of the commonest program
+    # The whole of the name of the commonest program. A container that backs up a server is often named after it.
+    programs: str = ".*"
     regular: bool = True
 
 
@@ -64,15 +66,17 @@ DAEMONS = (
         "library scans",
         'In its Dashboard, under Scheduled Tasks, give "Scan Media Library" one daily trigger, at an hour when the '
         'disk is in use anyway. "Enable real time monitoring" in each library finds new files between scans.',
+        programs=f"jellyfin|{_DOTNET_AND_ITS_PROBES}",
     ),
     Setting(
         r"\bplex",
         "library scans",
         'In its Settings, under Library, turn off "Scan my library periodically" and turn on "Scan my library '
         'automatically". Its nightly work is under Settings > Scheduled Tasks.',
+        programs="Plex.*|PMS.*",
     ),
-    Setting(r"\bsonarr", "scans", _rescan("Series", "12 h")),
-    Setting(r"\bradarr", "scans", _rescan("Movie", "24 h")),
+    Setting(r"\bsonarr", "scans", _rescan("Series", "12 h"), programs=f"Sonarr|{_DOTNET_AND_ITS_PROBES}"),
+    Setting(r"\bradarr", "scans", _rescan("Movie", "24 h"), programs=f"Radarr|{_DOTNET_AND_ITS_PROBES}"),
     Setting(
         r"\bnextcloud",
         "background jobs",
@@ -137,4 +141,4 @@ def go_between(program: str) -> GoBetween | None:
 def settings_of(name: str, program: str, rows: tuple[Setting, ...]) -> list[Setting]:
     """The rows for a program, whose `name` has its unit and its container too."""
     named = (row for row in rows if re.search(row.pattern, name.replace("_", " "), re.IGNORECASE))
-    return [row for row in named if re.fullmatch(row.programs, program)]
+    return [row for row in named if re.fullmatch(row.programs, program, re.IGNORECASE)]

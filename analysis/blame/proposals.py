@@ -41,15 +41,17 @@ class Proposer:
         own: dict[Name, Remedy] = {}
         for name in visits:
             culprit = culprits[name]
+            if culprit.role is Role.TIMER and culprit.units[0] in self.machine.waiting:
+                continue
             if remedy := _for_monitor(culprit) if name in monitors else self._for_visitor(name, culprit, visits[name]):
                 own[name] = remedy
         scanners = [name for name in visits if "metadata" in culprits[name].kinds]
         listings = self.machine.listings(self.history.device, self.history.identity) if scanners else None
-        if listings is None or listings.refusal or listings.already:
+        if listings is None or listings.refusal or listings.done:
             # The scanner's own setting, or a wait, is then the better help.
             scanners = [name for name in scanners if name not in own or own[name].kind == "watch"]
         shared = []
-        if scanners and not (listings and listings.already):
+        if scanners and not (listings and listings.done):
             scans = self.parts.only(lambda cause: cause.program in scanners and cause.kind == "metadata")
             its = Visits(visits[scanners[0]].trace, scans, scheduled=False, writes=False)
             # A scan reaches the disk only when the cache is cold, so it keeps no beat. A single one wakes it once.
@@ -76,15 +78,14 @@ class Proposer:
 
     def _deferral(self, culprit: Culprit, every_s: float, visits: Visits) -> Remedy | None:
         unit = culprit.units[0] if culprit.role is Role.TIMER else None
-        if unit in self.machine.waiting or not (wait_s := visits.wait_s(every_s, self._shutdowns_s)):
+        if not (wait_s := visits.wait_s(every_s, self._shutdowns_s)):
             return None
         skips = bool(wait_s >= np.diff(visits.starts_s[-10:]).min(initial=every_s))
         next_use = skips and (every_s < ALWAYS_SPINS_S or not culprit.wakes + culprit.dry_run_wakes)
         trace, history = visits.trace, self.history
         wall_s = (trace.gap_s + (trace.start_s if trace.wall_s is None else trace.wall_s))[visits.its]
-        job = Job(
-            culprit.name, history.identity, disk_name(history.label, history.device), wall_s, self.machine.program
-        )
+        disk = history.identity, disk_name(history.label, history.device)
+        job = Job(culprit.name, frozenset(culprit.cron_programs), *disk, wall_s, self.machine.program)
         return Remedy("defer", unit=unit, at_latest_s=wait_s, next_use=next_use, skips=skips, job=job)
 
     @cached_property

@@ -68,7 +68,7 @@ class Inquiry:
         rows = _with_large_reads_as_files(with_bursts_apart(recent)).rows
         parts = Parts.of(rows["causes"])
         machine = machine.knowing(cause for causes in parts.sets for cause in causes)
-        cast = Cast(parts.counted(), machine)
+        cast = Cast(parts, rows["end_s"] - rows["start_s"], machine)
         rows["causes"] = np.fromiter(map(cast.recast, parts.sets), object, len(parts.sets))[parts.places]
         longest_burst = LongestBurst.of(whole.take(last_days), recent, machine)
         return cls(replace(history, periods=Periods(rows)), cast.actors, machine, longest_burst)

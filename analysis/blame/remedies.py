@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
-from dataclasses import InitVar, dataclass, field
+from dataclasses import InitVar, dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -20,6 +20,7 @@ Kind = Literal["defer", "metrics", "setting", "watch", "listings"]
 @dataclass(frozen=True)
 class Job:
     name: str
+    programs: frozenset[str]  # empty unless cron starts it
     disk: str  # its identity
     disk_name: str  # as its owner knows it
     wall_s: Floats  # when its runs came to that disk
@@ -82,8 +83,7 @@ def join(remedies: Iterable[Remedy]) -> None:
     """Gives a job that uses several disks the same lines in each one's remedy. Two waits would add up."""
     groups: list[list[tuple[Remedy, Job]]] = []
     for remedy, job in ((remedy, remedy.job_here) for remedy in remedies if remedy.job_here):
-        # Two of cron's jobs may well run the same program.
-        same = (g for g in groups if g[0][1].name == job.name and (remedy.unit or _together(g[0][1], job)))
+        same = (g for g in groups if _is_one_job(g[0][1], job, remedy.unit))
         if (group := next(same, None)) is None:
             groups.append(group := [])
         group.append((remedy, job))
@@ -91,9 +91,17 @@ def join(remedies: Iterable[Remedy]) -> None:
         its, jobs = zip(*group, strict=True)
         wait_s, next_use = min(one.at_latest_s for one in its), any(one.next_use for one in its)
         skips = any(one.skips for one in its)
-        for remedy in its:
+        name = max(jobs, key=lambda job: len(job.programs)).name
+        for remedy, job in group:
+            remedy.job_here = replace(job, name=name)
             remedy.at_latest_s, remedy.next_use, remedy.skips = wait_s, next_use, skips
             remedy.wait_for(list(jobs))
+
+
+def _is_one_job(one: Job, other: Job, unit: str | None) -> bool:
+    """Two of cron's jobs may well run the same program, and one job may use each disk with other programs."""
+    is_alike = one.name == other.name or bool(one.programs & other.programs)
+    return is_alike and (unit is not None or _together(one, other))
 
 
 def _together(one: Job, other: Job) -> bool:

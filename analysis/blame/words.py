@@ -11,7 +11,7 @@ from spinwise.analysis.bursts import LongestBurst
 from spinwise.analysis.figures import Basis
 from spinwise.learner.energy import HOUR_S
 from spinwise.learner.settings import DAY_S
-from spinwise.learner.text import amount, disk_name, duration, printable
+from spinwise.learner.text import amount, disk_name, duration, listed, printable
 
 MOST_ROWS = 12
 MOST_NAMES = 3  # in a sentence
@@ -129,13 +129,6 @@ def notes(*rankings: Ranking, most: int = MOST_ROWS) -> list[str]:
     if any(_cost(culprit, ranking) for ranking, culprit in shown):
         said.append(METHOD)
     return list(dict.fromkeys(said))
-
-
-def listed(names: Sequence[str], most: int | None = None) -> str:
-    items = [printable(name) for name in dict.fromkeys(names)]
-    if most is not None and len(items) > most + 1:
-        items = [*items[:most], f"{len(items) - most} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def _possible_wakers(ranking: Ranking) -> list[str]:

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from spinwise.analysis.blame.words import listed
 from spinwise.analysis.figures import Range
 from spinwise.analysis.report.findings import Summary
-from spinwise.learner.text import printable
+from spinwise.learner.text import listed, printable
 
 MOST_NAMES = 2  # more disks go by their devices alone, which the table explains
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from spinwise.analysis.bestshift.study import Entrant
 from spinwise.analysis.bestshift.verdict import Verdict
 from spinwise.analysis.blame.ranking import Ranking
-from spinwise.analysis.blame.words import listed
 from spinwise.analysis.figures import YEAR_DAYS, Basis, Figures, Range
 from spinwise.analysis.report.findings import Summary
 from spinwise.analysis.report.phrases import Price, count
@@ -13,7 +12,7 @@ from spinwise.analysis.report.shortfall import Shortfall
 from spinwise.analysis.report.total import Total, counted_in
 from spinwise.learner.energy import candidates
 from spinwise.learner.settings import DAY_S, SERVICE_LIFE_DAYS
-from spinwise.learner.text import amount, duration, printable
+from spinwise.learner.text import amount, duration, listed, printable
 
 LONG_LIFE_YEARS = 100
 SAME_SHARE = 0.002  # of the energy used: a smaller difference from ten minutes is none

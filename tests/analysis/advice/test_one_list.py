@@ -134,6 +134,9 @@ def test_a_poller_that_doctor_has_no_finding_for_is_not_sent_to_doctor():
     [
         ("jellyfin", "jellyfin", "read", "Scan Media Library", True),
         ("jellyfin", "jellyfin", "write", "Scan Media Library", False),
+        ("jellyfin-backup", "restic", "read", "Scan Media Library", False),
+        ("plex-sync", "rclone", "read", "Scan my library", False),
+        ("sonarr-backup", "tar", "read", "Rescan Series", False),
         ("nextcloud-cron", "php", "write", "cron.php", True),
         ("nextcloud-redis", "redis-server", "write", "cron.php", False),
         ("nextcloud", "php-fpm", "write", "cron.php", False),
@@ -213,7 +216,7 @@ def test_where_listings_cannot_be_kept_the_advice_is_what_does_help(kind, helps)
 
 
 def test_keep_listings_is_not_advised_again_nor_for_bursts_whose_requests_are_as_large_as_a_films():
-    assert about_causes([scanned(EXT4._replace(already=True))[0]]) == []
+    assert about_causes([scanned(EXT4._replace(done=True))[0]]) == []
     assert about_causes([scanned(EXT4, BURSTS | {"metadata": BURSTS["read"]})[0]]) == []
 
 
@@ -233,3 +236,73 @@ def test_five_disks_take_a_screenful_with_no_zeros_and_no_cost_below_nothing(tmp
     assert len(table.splitlines()) <= 14
     assert not re.search(r" 0\b| -\d|tool", table)
     assert "No program woke /dev/sdy and /dev/sdz." in table
+
+
+def of_cron(period_s, *steps, from_s=7):
+    """Each step is a program, and the seconds after the job's start at which it comes."""
+    return [
+        one for program, after_s in steps for one in every(period_s, program, "cron.service", "write", from_s + after_s)
+    ]
+
+
+def test_the_programs_of_one_cron_job_get_one_fix_and_other_jobs_their_own():
+    script = of_cron(HOUR_S, ("find", 0), ("rsync", 20), ("rm", 50))
+    [advice] = about_causes([evidence(log_of(script))])
+    [alone] = about_causes([evidence(log_of(of_cron(HOUR_S, ("rsync", 0))))])
+    assert (advice.concerns, advice.lines, advice.after) == ("find, rm and rsync (cron)", alone.lines, [])
+    assert advice.saved_wh[0] == pytest.approx(alone.saved_wh[0], rel=0.15)
+
+    others = of_cron(HOUR_S, ("tar", 0), from_s=1800) + of_cron(3 * HOUR_S, ("borg", 0), from_s=17)
+    names = {culprit.name for culprit in evidence(log_of(script + others)).culprits}
+    assert names == {"find, rm and rsync (cron)", "tar (cron)", "borg (cron)"}
+
+
+def test_a_cron_job_that_runs_fewer_programs_on_its_second_disk_waits_for_both():
+    source = log_of(of_cron(HOUR_S, ("find", 0), ("rsync", 20)))
+    target = log_of(of_cron(HOUR_S, ("rsync", 21)), "/dev/sdy")
+    [advice] = about_causes([evidence(target), evidence(source)])
+    assert advice.concerns == "find and rsync (cron)"
+    assert all(f"'id of /dev/sd{letter}'" in advice.lines[0] for letter in "xy")
+
+
+@pytest.mark.parametrize(("command", "flags"), [(why, ()), (report, ("--disk",))])
+def test_the_advice_for_one_disk_has_the_same_lines_as_that_for_all(tmp_path, command, flags):
+    job = of_cron(HOUR_S, ("rsync", 0))
+    dirs = write_log(tmp_path, log_of(job), log_of(job, "/dev/sdy"))
+    of_all, of_one = (
+        json.loads(run(command, *which, "--json", *dirs))["advice"][0] for which in ((), (*flags, "/dev/sdy"))
+    )
+    assert "'id of /dev/sdx' 'id of /dev/sdy'" in of_all["lines"][0]
+    assert (of_one["lines"], of_one["devices"]) == (of_all["lines"], ["/dev/sdy"])
+
+
+def test_a_monitor_that_waits_for_the_disk_already_gets_no_more_advice():
+    polls = log_of(every(HOUR_S, "smartctl", "health.service", "command"))
+    assert about_causes([evidence(polls, Machine({"health.service"}))])
+    assert about_causes([evidence(polls, Machine({"health.service"}, waiting={"health.service"}))]) == []
+
+
+def test_what_doctor_has_found_in_order_gets_no_advice_and_is_not_taken_for_granted():
+    polls = every(600, "smartd", "smartmontools.service", "command", from_s=300)
+    job = of_cron(600, ("find", 0), ("rsync", 5))
+
+    def advised(*in_order):
+        found = agenda([evidence(log_of(polls + job))], in_order={"/dev/sdx": in_order})
+        return {advice.concerns: advice.after for advice in found if advice.source != "setting"}
+
+    smartd, cron = "smartd (smartmontools.service)", "find and rsync (cron)"
+    assert advised() == {smartd: [cron], cron: [smartd]}
+    assert advised(("smartd", "")) == {cron: []}
+    assert advised(("rsync", "cron.service")) == {smartd: []}
+    assert advised(("rsync", "backup.service")) == advised()
+
+
+def test_a_job_that_starts_a_new_container_for_each_run_is_one_job():
+    units = [f"docker-{run:064x}.scope" for run in range(1, 48)]
+    runs = [one for run, unit in enumerate(units) for one in visits([7 + run * HOUR_S], "restic", unit, "write")]
+    stays = at_random(5, "restic", IN_BOX, "read")
+    names = {BOX: "browser"} | {f"{run:064x}": f"backup-run-{run}" for run in range(1, 48)}
+    disk = evidence(log_of(runs + stays), Machine(containers=names))
+    assert {culprit.name for culprit in disk.culprits} == {"restic (new containers)", "restic (container browser)"}
+    [advice] = about_causes([disk])
+    assert "runs every 60 min" in advice.what and "when-awake" in advice.lines[0]
