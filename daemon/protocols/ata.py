@@ -124,6 +124,8 @@ def read_smart(self_test: int, attributes: Mapping[int, Attribute]) -> dict[str,
     # Makers keep other counts in the upper bytes of a raw value.
     raw = {number: row.raw & 0xFFFFFF for number, row in attributes.items()}
     gauges = {number: row.normalised for number, row in attributes.items() if 1 <= row.normalised <= 253}
+    # The temperature is a signed byte. A disk without a sensor leaves it at 0.
+    temperature_c = int.from_bytes([raw.get(194, raw.get(190, 0)) & 0xFF], signed=True)
     testing = self_test >> 4 == scsi.IN_PROGRESS
     return {
         **{key: raw.get(number) for key, number in _COUNTS.items()},
@@ -133,7 +135,7 @@ def read_smart(self_test: int, attributes: Mapping[int, Attribute]) -> dict[str,
         "head_loads_normalised": gauges.get(193, gauges.get(225)),
         "starts_normalised": gauges.get(4),
         "reallocated": raw[5] & 0xFFFF if 5 in raw else None,
-        "temperature_c": raw.get(194, raw.get(190, 0)) & 0xFF or None,
+        "temperature_c": temperature_c or None,
         "helium": _is_in_helium(attributes),
     }
 

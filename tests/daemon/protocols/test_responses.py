@@ -171,6 +171,12 @@ def test_smart_counts_leave_out_what_makers_pack_above_them():
     assert ata.read_smart_data(laid_out(512, {2: table, 363: "f3"})) == wear | life | health | test
 
 
+@pytest.mark.parametrize(("raw", "temperature_c"), [("fbff", -5), ("fb00", -5), ("0100", 1), ("0000", None)])
+def test_a_disk_in_a_frosty_garage_is_not_taken_for_a_hot_one(raw, temperature_c):
+    table = f"c2 2200 64 64 {raw}00000000 00"
+    assert ata.read_smart_data(laid_out(512, {2: table}))["temperature_c"] == temperature_c
+
+
 @pytest.mark.parametrize(
     ("flags", "helium"), [(0x23, True), (0x08, False), (0x2A, False)], ids=["seagate", "wd in air", "samsung in air"]
 )
