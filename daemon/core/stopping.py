@@ -196,7 +196,7 @@ class Stopping:
             self.finish(now, veto)
 
     def finish(self, now: Now, veto: Veto | None = None) -> None:
-        """Ends the attempt, if there is one. `veto` is what has cut it short."""
+        """Every attempt ends here. `veto` is what has cut it short, and each retry is then another attempt."""
         attempt, self.attempt = self.attempt, None
         if attempt is None:
             return

@@ -218,7 +218,8 @@ def self_test(proposal: Proposal) -> Veto | None:
 LASTING: tuple[Reason, ...] = (banned, requests_are_not_counted, worn, no_clean_stop)
 # These pass by themselves, and hold for a stop and for slowing alike.
 _PASSING: tuple[Reason, ...] = (in_use, array_at_work, not_spinning, suspended_by_the_kernel)
-# These rest on the reading before a stop, so they come last.
+# These rest on the reading before a stop, so they come last. Each gives no veto until `proposal.examined`, or
+# else an old value would prevent the very reading that lifts it.
 _FROM_THE_READING: tuple[Reason, ...] = (not_identified, self_test)
 
 AGAINST_A_STOP = (*LASTING, *_PASSING, backing_off, journal_would_wake, trial_of_a_degraded_array, *_FROM_THE_READING)
