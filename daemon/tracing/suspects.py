@@ -32,6 +32,9 @@ class PendingIO:
         if who in self._waiting or len(self._waiting) < MOST_CAUSES:
             self._waiting[who] = at_s
 
+    def waiting(self, at_s: float, within_s: float) -> tuple[Who, ...]:
+        return tuple(_since(self._waiting, at_s - within_s))
+
     def take(self, at_s: float, within_s: float) -> tuple[Who, ...]:
         """Returns the waiting programs. A write comes in several parts, so failing those it returns the last served."""
         waiting, self._waiting = _since(self._waiting, at_s - within_s), {}
@@ -137,6 +140,8 @@ class Suspects:
             senders = self._above[kind].take(at_s, HANDED_DOWN_S)
         if not senders and kind == "write":
             senders = self._writers.take(at_s, writeback_s)
+        elif not senders and (writers := self._writers_that_need(sighting, on_disk, writeback_s)):
+            kind, senders = "write", writers
         if who and sighting.read:
             self._reads.append((at_s, who, sighting.read, on_disk))
             self._burst.add_read(*self._reads[-1])
@@ -146,6 +151,13 @@ class Suspects:
         else:  # The request counts only if it comes down to this disk: a volume may span several, or have a cache.
             for sender in senders:
                 self._above[kind].add(sender, at_s, HANDED_DOWN_S)
+
+    def _writers_that_need(self, seen: Sighting, on_disk: bool, writeback_s: float) -> tuple[Who, ...]:
+        """The kernel may read in order to write: an array reads its parity, and write-back the map of free blocks."""
+        if on_disk and (writers := self._above["write"].waiting(seen.at_s, HANDED_DOWN_S)):
+            return writers
+        is_metadata = seen.read is not None and seen.read.metadata
+        return self._writers.waiting(seen.at_s, writeback_s) if is_metadata else ()
 
     def _see_command(self, sighting: Sighting) -> None:
         """The trace shows a command when it is sent, and again when it has ended."""

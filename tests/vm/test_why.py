@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from guest import ATA, ATA_B, FROM_A_LOGIN, MKFS, read_command, wait_for
+from guest import ATA, ATA_B, ATA_C, FROM_A_LOGIN, MKFS, read_command, wait_for
 from installed import table
 
 pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("disks")]
@@ -63,7 +63,8 @@ def test_each_kind_of_use_is_put_down_to_its_program(guest, service, mounted):
     wake_with(guest, service, "cache-misser", "cksum", "/mnt/old")
     service.wait_for_status(ATA, "state", "standby")
     guest.run_as("smart-poller", "smartctl", f"-q silent -i {ATA.path}")
-    # It has long ended when jbd2 writes for it. The query may by now have put the disk's state in doubt.
+    # It has long ended when the kernel reads a bitmap and writes for it.
+    # The query may by now have put the disk's state in doubt.
     write = "if=/dev/zero of=/mnt/new bs=4k count=1 conv=notrunc"
     wake_with(guest, service, "buffered-writer", "dd", write, states=("standby", "unknown"))
 
@@ -79,6 +80,23 @@ def test_each_kind_of_use_is_put_down_to_its_program(guest, service, mounted):
     }
     assert found["smart-poller"]["polls"] == 1
     assert "unknown" not in wakes(service)
+
+
+def test_a_write_to_raid_5_is_its_writers_though_the_kernel_reads_first(guest, service, undo):
+    members = (ATA, ATA_B, ATA_C)
+    paths = " ".join(disk.path for disk in members)
+    guest.run(f"mdadm --create /dev/md0 --run --assume-clean --level 5 --raid-devices 3 --size 16M {paths}")
+    undo(f"udevadm settle; mdadm --stop /dev/md0; wipefs -aq {paths}; udevadm settle")
+    # The array then stays marked as in use, so no write of that mark comes before the read.
+    write = "if=/dev/zero of=/dev/md0 bs=4k count=1 oflag=direct"
+    guest.run(f"echo 0 > /sys/block/md0/md/safe_mode_delay; dd {write} seek=1000")
+    guest.run("udevadm settle; udevadm control --stop-exec-queue")
+    undo("udevadm control --start-exec-queue")
+    service.start(*map(table, members))
+    for disk in members:
+        guest.read(disk)
+    wake_with(guest, service, "array-writer", "dd", write)
+    assert wakes(service).keys() - {"dd"} == {"array-writer"}
 
 
 def test_a_program_that_waits_for_the_spin_up_is_named_with_its_unit_and_a_hostile_name_stays_text(guest, service):

@@ -90,6 +90,30 @@ def test_a_write_is_followed_down_through_luks_and_one_that_goes_to_another_disk
     assert scene.causes() == (Cause(*EDITOR, "write", True),)
 
 
+@pytest.mark.parametrize("top", ["/dev/sda", "luks"])
+def test_the_metadata_that_write_back_reads_first_is_part_of_the_write(scene, top):
+    scene.tell(EDITOR, "dirty", top, then=5)
+    scene.tell(KERNEL, "metadata", top)
+    scene.touch(KERNEL, then=8)  # md drops the mark from what it hands down.
+    scene.tell(KERNEL, "write", top)
+    scene.touch(KERNEL, "write", then=200)
+    assert (scene.causes(), scene.wakes()) == ((Cause(*EDITOR, "write", True),), {"editor": 1})
+
+
+def test_the_parity_that_an_array_reads_first_is_part_of_the_write(scene):
+    scene.tell(BACKUP, "write", "luks")
+    scene.touch(KERNEL)
+    assert (scene.causes(), scene.wakes()) == ((Cause(*BACKUP, "write", True),), {"backup": 1})
+
+
+def test_metadata_that_the_kernel_reads_after_a_write_has_ended_is_not_the_writers(scene):
+    scene.tell(EDITOR, "dirty", then=5)
+    scene.touch(KERNEL, "write", then=30)
+    scene.tell(KERNEL, "metadata")
+    scene.touch(KERNEL)
+    assert scene.causes() == ()
+
+
 def test_a_later_program_is_not_blamed_for_a_wake_whose_cause_is_unknown(scene):
     scene.tell(EDITOR, "dirty")
     scene.touch(KERNEL, then=0.5)
