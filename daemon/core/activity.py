@@ -5,11 +5,12 @@ from typing import NamedTuple
 from spinwise.daemon.core import questions
 from spinwise.daemon.core.disk import Disk, Sent, without_requests_in_flight
 from spinwise.daemon.core.events import Now
-from spinwise.daemon.core.foreign import ForeignCommands, include_others, request_commands, unended
+from spinwise.daemon.core.foreign import ForeignCommands, include_others, request_commands, timed_out_beside, unended
 from spinwise.daemon.core.power import Evidence
 from spinwise.daemon.core.self_test import SelfTestWatch
 from spinwise.daemon.core.wake_check import WakeCheck
 from spinwise.daemon.host.counters import Commands, Sample, Stat
+from spinwise.daemon.protocols.exchanges import Ask
 from spinwise.daemon.protocols.kinds import RUNTIME_PM
 
 LOOK_S = 1.05  # Looks are a little over a second apart, so that one look with no request shows an idle period.
@@ -44,12 +45,18 @@ class Activity:
     def on_exchange_ended(self, sent: Sent, sample: Sample, ours: Commands | None, now: Now) -> None:
         """`ours` counts the service's own commands. It is None if a program or the kernel has sent them."""
         disk = self._disk
-        counted = sample.commands.since(disk.sample.commands)
+        before = disk.sample
+        counted = sample.commands.since(before.commands)
         disk.end_exchange()
         disk.take_commands(sample.commands)
         for_requests = request_commands(sent.counters, sample.counters)
         self._self_test.expect_commands(ours.sent if ours else max(counted.sent - for_requests, 0))
         if ours:
+            # Only a power query is sent to a sleeping disk, so only that can have waited behind a waking command.
+            is_query = isinstance(sent.exchange, Ask)
+            if is_query and timed_out_beside(counted, ours.sent + for_requests, now.s - sent.at_s):
+                self._watch_for_harm(before, now)
+                self._wake.on_foreign_timeout(now)
             self._wake.on_own_commands(ours)
         if disk.requests != sent.requests or sample.counters.since(sent.counters).moved:
             # A command beside the requests' own may have been a stop. Where ours are not counted, only the trace tells.
@@ -88,14 +95,18 @@ class Activity:
 
     def _on_commands(self, before: Sample, now: Now) -> None:
         disk = self._disk
-        if questions.may_be_asleep(disk) and not self._wake.is_watching:
-            self._wake.begin(before, now)
+        self._watch_for_harm(before, now)
         run = self._foreign.on_counters(before, now)
         if run.timed_out:
             self._wake.on_foreign_timeout(now)
         if disk.sample.resuming and disk.quirks.route == RUNTIME_PM and not questions.is_turning(disk):
             self._wake.begin(before, now)
             disk.observe(Evidence.REQUEST, now, since_s=run.since_s)
+
+    def _watch_for_harm(self, before: Sample, now: Now) -> None:
+        """Another program's command may be waking the disk."""
+        if questions.may_be_asleep(self._disk) and not self._wake.is_watching:
+            self._wake.begin(before, now)
 
     def _on_request(self, before: Sample, change: Stat, now: Now) -> Request:
         disk = self._disk

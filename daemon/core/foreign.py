@@ -178,6 +178,15 @@ def include_others(commands: Commands, ours: Commands, before: Stat, after: Stat
     return commands.sent > ours.sent + for_requests or commands.done > ours.done + for_requests + before.in_flight
 
 
+def timed_out_beside(commands: Commands, explained: int, took_s: float) -> bool:
+    """True if another program's command timed out while one of the service's waited `took_s` behind it.
+
+    `explained` counts the commands of the service and of requests. If there were more other commands than timeouts,
+    a slow one may have succeeded, and libata have counted the rejection of the next.
+    """
+    return 0 < commands.sent - explained <= commands.timeouts and took_s >= SHORTEST_TIMEOUT_S
+
+
 def unended(commands: Commands) -> int:
     """On Linux 6.1, a command that libata rejects is counted as timed out and never as done."""
     return commands.sent - commands.done - commands.timeouts

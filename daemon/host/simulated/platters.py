@@ -92,7 +92,7 @@ class SimulatedDisk:
     self_test_stuck: bool = False  # its status reaches F0h in the last tenth of a test, and stays there
     # The kernel's side.
     iostats: bool = True
-    rejections_end: bool = True  # under libata in Linux 6.1 a rejected command is never counted as done
+    rejections_end: bool = True  # Linux 6.1 never counts as done a command that times out or that libata rejects
     runtime_pm: bool = True  # whether `suspend` may be used
     suspended_by_kernel: bool = False
     rebuilding: bool = False
@@ -416,6 +416,7 @@ class SimulatedDisk:
         self.on_command(cdb, by, None)
         yield 1.0
         self._timeouts += 1
+        self._commands = self._commands.plus(Commands(done=self.rejections_end))
 
     def foreign(self, cdb: bytes, by: str) -> Response:
         """Another program sends it these bytes."""

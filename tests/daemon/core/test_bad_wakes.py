@@ -127,6 +127,45 @@ def test_a_monitors_rejected_command_just_after_its_slow_one_is_no_timeout(eithe
     assert (disk.timeouts(), len(disk.stops_s), either.status(disk)["problem"]) == (1, 2, None)
 
 
+def come_before_the_next_query(disk, commands):
+    """Another program's commands come after the service's last look, and its query waits for their spin-up."""
+
+    def respond(command):
+        del disk.respond
+        commands()
+        return disk.respond(command)._replace(took_s=disk.spin_up_s)
+
+    disk.respond = respond
+
+
+@pytest.mark.parametrize("facts", [{}, SAS], ids=["sata", "sas"])
+@pytest.mark.parametrize("mishap", ["timeout", "reset"])
+@pytest.mark.parametrize("rejections_end", [False, True], ids=["6.1", "6.12"])
+@pytest.mark.usefixtures("tried")
+def test_harm_to_a_command_is_seen_while_a_power_query_waits_behind_it(either, facts, mishap, rejections_end):
+    disk = either.disk(spin_up_s=8, rejections_end=rejections_end, **facts)
+    either.start()
+    either.use(disk, then=200)
+    mishaps = {
+        "timeout": lambda: either.host.play(disk.time_out(SMART_READ_LOG, "fancontrol")),
+        "reset": lambda: (disk.monitor("fancontrol"), disk.reset("the kernel reset it")),
+    }
+    come_before_the_next_query(disk, mishaps[mishap])
+    either.wait(600)
+    assert len(disk.stops_s) == 1
+    assert "timed out or was reset" in either.status(disk)["problem"]
+
+
+@pytest.mark.parametrize("rejections_end", [False, True], ids=["6.1", "6.12"])
+def test_a_monitors_rejected_command_while_a_power_query_waits_is_no_timeout(either, rejections_end):
+    disk = either.disk(spin_up_s=8, rejections_end=rejections_end)
+    either.start()
+    either.use(disk, then=200)
+    come_before_the_next_query(disk, lambda: (disk.monitor(), disk.foreign(ata_cdb(0xEF, 0x05, 128), "smartd")))
+    either.wait(900)
+    assert (disk.timeouts(), len(disk.stops_s), either.status(disk)["problem"]) == (1, 2, None)
+
+
 def pull_and_plug_in_again(machine, disk, after_s):
     """Nothing makes the service look just before the disk goes."""
     machine.host.at(machine.now_s + after_s, lambda: machine.host.unplug(disk))
