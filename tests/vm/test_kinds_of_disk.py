@@ -114,9 +114,15 @@ def story(running_guest):
     # Nothing but the timeout is set, except that QEMU's disk cannot be asked.
     guest.write(CONFIG, f'policy = "fixed:{TIMEOUT_S}"\nmin_timeout_s = {TIMEOUT_S}\n' + table(ATA, TIMEOUT_S))
     story = Story(time.time())
-    guest.run("systemctl start spinwise")
-    read_all()
     tried = [kind for kind in SOUND if kind.trials]
+    # The first stops of so many disks take all of an emulated processor. A trial is timed, so it comes after them.
+    held = [kind for kind in (*SOUND, *RESTLESS) if kind.trials]
+    holds = [f"systemd-run --unit hold-{kind.serial} spinwise hold {kind.path} -- sleep infinity" for kind in held]
+    guest.run("; ".join(["systemctl start spinwise", *holds]))
+    read_all()
+    wait_for(lambda: all(guest.record(kind).asleep for kind in SOUND if not kind.trials), "the first stops")
+    time.sleep(ASLEEP_S)
+    guest.run("systemctl stop 'hold-*'")
     wait_for(lambda: all(len(guest.record(kind, story.began_s).times("stop")) > 1 for kind in tried), "the trials")
     for _ in range(PERIODS):
         let_sleep()
