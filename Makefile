@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := build/oldest
 EVERY_CORE := --numprocesses logical --maxprocesses 4 --dist worksteal
-# A guest of about 1.3 GB for each group. They spend most of their time waiting, so there are more than cores.
-GUESTS := --numprocesses 5 --dist loadgroup --no-loadscope-reorder
+# A guest of about 1.3 GB for each group. More than three on two cores starve each other, and miss their timeouts.
+GUESTS := --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 SOURCE := learner daemon admin analysis cli systemd
 
-.PHONY: demo install uninstall test test-release test-newest test-oldest test-slow test-year test-deb guests test-vm lint bench deb deb-system clean
+.PHONY: demo install uninstall test test-release test-newest test-oldest test-slow test-year test-deb guests test-vm test-vm-slow lint bench deb deb-system clean
 
 demo: .venv/.run
 	@mkdir -p build
@@ -24,7 +24,7 @@ test: .venv/.test
 	$(BIN)/pytest $(EVERY_CORE)
 
 # What is too slow for CI, and is run before a release.
-test-release: test-oldest test-slow
+test-release: test-oldest test-slow test-vm-slow
 
 # The quick tests again, on the oldest version of each library that pyproject.toml allows. Those need Python 3.11.
 # It leaves out the long simulations of disks and of the log, which use no library that the other tests do not.
@@ -34,7 +34,7 @@ test-oldest: $(OLDEST)/.test
 		--ignore tests/daemon/test_guarantees.py
 
 test-slow: .venv/.test
-	$(BIN)/pytest -m slow $(EVERY_CORE)
+	$(BIN)/pytest -m 'slow and not vm' $(EVERY_CORE)
 
 test-year: .venv/.test
 	$(BIN)/pytest -m year
@@ -47,7 +47,11 @@ guests: .venv/.test deb deb-system
 	$(BIN)/python tests/helpers/artefacts.py
 
 test-vm: .venv/.test guests
-	$(BIN)/pytest -m vm tests/vm $(GUESTS)
+	$(BIN)/pytest -m 'vm and not slow' tests/vm $(GUESTS)
+
+# The guests that apply doctor's fixes, and name wakers among containers and file servers.
+test-vm-slow: .venv/.test guests
+	$(BIN)/pytest -m 'vm and slow' tests/vm $(GUESTS)
 
 # The installation and the main guest tests on Debian unstable, with the newest kernel, systemd and Python.
 test-newest: export NEWEST = 1

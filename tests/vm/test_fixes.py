@@ -10,7 +10,7 @@ from emulated.kinds import LOW_APM, PARKING_APM, PLAIN_ADAPTER, SAS, SATA, SATA_
 from guest import MKFS, boot, read_command, wait_for
 from installed import Service, table
 
-pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("fixes")]
+pytestmark = [pytest.mark.vm, pytest.mark.slow, pytest.mark.xdist_group("fixes")]
 
 FILMS, SPARE = DISKS = (SATA_ON_SAS._replace(spin_up_s=2), SAS._replace(spin_up_s=2))
 THIRD = SATA._replace(spin_up_s=2)  # udisks takes no fixed-format sense, which is all that QEMU's USB passes on
@@ -347,7 +347,7 @@ def test_a_home_server_goes_from_never_sleeping_to_sleeping(guest, service):
     print(why := guest.run(f"spinwise why {FILMS.path}"))
     guest.run("systemctl stop smartmontools fans {probe,copy}.{timer,service}; spinwise doctor --undo")
     assert guest.run("find /etc/systemd/system/{copy,probe}.* /etc/spinwise -name '*.conf' -o -name fixes") == ""
-    assert "player" in why
+    assert "player" in why, json.dumps(service.log(FILMS)[-3:])
 
 
 def test_udisks_leaves_a_disk_alone_after_the_fix_and_a_purge_removes_that(guest):

@@ -10,7 +10,7 @@ from emulated.kinds import SATA, SATA_ON_SAS
 from guest import FROM_A_LOGIN, MKFS, boot, read_command, wait_for
 from installed import table
 
-pytestmark = [pytest.mark.vm, pytest.mark.xdist_group("watch")]
+pytestmark = [pytest.mark.vm, pytest.mark.slow, pytest.mark.xdist_group("watch")]
 
 NEAR, FAR = DISKS = [kind._replace(spin_up_s=3) for kind in (SATA_ON_SAS, SATA)]
 FREELY = {"cycles_per_day": "unlimited"}
