@@ -95,6 +95,7 @@ class TraceReader(Generic[G]):
         self._filters: Filters | None = None  # what the tracer was last told to watch
         self._retuning = False  # a job is changing the filters
         self._has_rung = False  # the tracer has ended the loop's wait at least once
+        self._is_silenced = False  # after many events, the tracer ends no wait until it is read again
         self._unmute_s = math.inf
         self.unnamed = Unnamed()
         self.stale = False  # the filters may have to change
@@ -117,7 +118,7 @@ class TraceReader(Generic[G]):
     @property
     def rings(self) -> bool:
         """Whether a request ends the loop's wait. On some kernels the tracer's pipe never does."""
-        return self._has_rung and self._works
+        return self._has_rung and not self._is_silenced and self._works
 
     @property
     def sees_commands(self) -> bool:
@@ -166,7 +167,9 @@ class TraceReader(Generic[G]):
         if not (tracer.ready or may_hold_more):
             return
         self._has_rung |= tracer.ready
-        for sighting in tracer.read():
+        sightings = tracer.read()
+        self._is_silenced = tracer.ready
+        for sighting in sightings:
             sighting = sighting._replace(at_s=sighting.at_s + offset_s)
             if not self._names_allowed and sighting.who not in (None, OURSELVES):
                 sighting = sighting._replace(who=NAMELESS)

@@ -114,6 +114,27 @@ def test_after_a_long_rest_an_array_wakes_together_within_a_second(either, rest_
     assert 0 <= second.wakes[0][0] - first.wakes[0][0] <= 1
 
 
+@pytest.mark.parametrize("phase_s", [0.1, 0.35, 0.6, 0.85])
+def test_an_array_wakes_together_while_many_events_have_silenced_the_tracer(machine, monkeypatch, phase_s):
+    """Half of the second that is promised is left for the service's own work."""
+    first, second = (machine.disk(name, arrays=frozenset(["md0"]), spin_up_s=10) for name in ("sda", "sdb"))
+    machine.host.longest_skip_s = 0
+    machine.start()
+    machine.use(first, then=200)
+    tracer, read = machine.tracer, machine.tracer.read
+
+    def read_and_stay_ready():
+        seen, tracer.ready = read(), True
+        return seen
+
+    monkeypatch.setattr(tracer, "read", read_and_stay_ready)
+    monkeypatch.setattr(tracer, "_ring", None)
+    tracer.ready = True
+    machine.host.at(machine.now_s + 5 + phase_s, lambda: machine.host.use(first))
+    machine.wait(40)
+    assert 0 <= second.wakes[0][0] - first.wakes[0][0] <= 0.5
+
+
 def test_short_gaps_are_logged_neither_too_long_nor_too_short_on_average(either):
     disk, chance = either.disk(), random.Random(1)
     gaps_s = [chance.uniform(21, 30) for _ in range(100)]
