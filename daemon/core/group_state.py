@@ -88,7 +88,7 @@ class GroupState:
         self.stopping.finish(now, vetoes.IN_USE)
         self.group.end_idle(now.s, Ending.COMMAND, now, member.foreign.waker)
         if member.disk.sleep.starts is not None:  # The odometer can settle the sleep.
-            member.probe.want(Task.ASK, Task.READ)
+            member.probe.want_reading(now.s)
 
     def cut(self, ending: Ending, now: Now) -> None:
         """The service stops watching the disks, so the true length of this idle period is not known."""

@@ -24,6 +24,7 @@ from spinwise.learner.text import HEALTH_COUNTS
 READ_EVERY_S = 600.0  # A disk that is in use is read this often.
 SEE_USE_S = LATELY_S - 5.0  # Looks that are this far apart leave time for a reading after a request.
 SCRIPT_S = 3.0  # A script that changes a setting often stops the disk next, and a reading before then could undo that.
+REPEAT_S = 3.0  # A reading that was missed is repeated once the disk has been quiet for this long.
 LONGEST_SPIN_DOWN_S = 3.0  # Some disks report a stop as done while they are still on their way down.
 UNASKED_S = HOUR_S  # A disk that queries may wake is left unasked for this long, doubled for each further strike.
 MOST_DOUBLINGS = 10
@@ -47,7 +48,7 @@ class PowerProbe:
         self._disk, self._foreign, self._self_test = disk, foreign, self_test
         self.tasks: tuple[Task, ...] = ()
         self._begin_s = 0.0  # The tasks wait until this time.
-        self._read_again_s: float | None = None  # A reading is due then, for a self-test or a changed setting.
+        self._read_again_s: float | None = None  # A reading is due then, unless another succeeds first.
         self._changed_s: float | None = None  # when another program last changed one of the disk's settings
         self._if_unseen = Evidence.SAYS_NOTHING  # what to assume of an unseen disk that cannot be asked
         self._asked_s: float | None = None
@@ -92,18 +93,30 @@ class PowerProbe:
         """These tasks go before any that are waiting, and begin no sooner than `at_s`."""
         self.tasks, self._begin_s = tuple(dict.fromkeys((*tasks, *self.tasks))), at_s
 
-    def on_first_sight(self, if_silent: Evidence) -> None:
+    def want_reading(self, now_s: float) -> None:
+        """A reading can be missed: it may be lost, or called off because a busy disk's counts of commands are inexact.
+
+        Any disk is read again before its stop. But the disk in a dock may be taken for one that cannot afford a stop,
+        which only a reading would correct. So that reading is repeated, once, unless the last one has failed too.
+        """
+        self.want(Task.ASK, Task.READ)
+        if self._disk.info.bus == "usb" and not self._self_test.unanswered:
+            self._read_again_s = now_s + REPEAT_S
+
+    def on_first_sight(self, if_silent: Evidence, now_s: float) -> None:
         """Nothing is known of the disk. `if_silent` is what to assume if it cannot say whether it spins."""
         # No command can wake a loop device, so it is safe to take one for spinning.
         self._if_unseen = Evidence.PRESUMED if self._disk.info.bus == "loop" else if_silent
-        self.want(Task.ASK, Task.READ)
+        self.want_reading(now_s)
 
     def on_request(self, ends_wake: bool, now_s: float) -> None:
         """The odometer is read after each wake, and the disk's health now and then while it is in use."""
+        if self._read_again_s is not None:  # Requests would spoil the repeat too.
+            self._read_again_s = max(self._read_again_s, now_s + REPEAT_S)
         is_due = ends_wake or self._read_s is None or now_s >= self._read_s + READ_EVERY_S
         if is_due and questions.is_ready(self._disk):
             self._read_s = now_s
-            self.want(Task.ASK, Task.READ)
+            self.want_reading(now_s)
 
     def on_setting_changed(self, now_s: float) -> None:
         """Another program has set a timer, the APM level or a mode page."""
@@ -120,7 +133,7 @@ class PowerProbe:
 
     def proceed(self, now: Now) -> None:
         """Begins the next task, once no command is under way."""
-        if self._read_again_s is not None and now.s >= self._read_again_s and not self.tasks:
+        if self._read_again_s is not None and now.s >= self._read_again_s and not (self.tasks or self._disk.sent):
             self.tasks, self._read_again_s = (Task.READ,), None
         while self.tasks and now.s >= self._next_task_s and not self._disk.sent and not self._foreign.run:
             task, self.tasks = self.tasks[0], self.tasks[1:]

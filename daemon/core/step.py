@@ -52,7 +52,7 @@ def on_joined(state: GroupState, event: e.Joined, now: Now) -> None:
     for device, member in state.members.items():
         if questions.is_unseen(member.disk):
             has_started = dry_run or device in event.just_started
-            member.probe.on_first_sight(Evidence.PROVEN_SPINNING if has_started else Evidence.SAYS_NOTHING)
+            member.probe.on_first_sight(Evidence.PROVEN_SPINNING if has_started else Evidence.SAYS_NOTHING, now.s)
         member.disk.note(now.s)
         if not group.idle:
             member.disk.log.between_periods(now.s, controller)
@@ -163,7 +163,7 @@ def on_resumed(state: GroupState, event: e.Resumed, now: Now) -> None:
         sample = event.samples.get(device, member.disk.sample)
         if_silent = _assumed_after_resume(member.disk, sample)
         member.activity.on_resumed(sample, now)
-        member.probe.on_first_sight(if_silent)
+        member.probe.on_first_sight(if_silent, now.s)
 
 
 def _assumed_after_resume(disk: Disk, sample: Sample) -> Evidence:

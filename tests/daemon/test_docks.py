@@ -9,9 +9,10 @@ from machine import DAY_S, check_budget, check_replay
 from spinwise.admin.events.topics import Topics
 from spinwise.admin.log.history import read_histories
 from spinwise.admin.metrics import metrics_text
+from spinwise.daemon.core.power_probe import READ_EVERY_S
 from spinwise.daemon.host.interface import Signal
 from spinwise.daemon.host.simulated.firmware import JMICRON
-from spinwise.daemon.protocols.messages import ProgramResult
+from spinwise.daemon.protocols.messages import ProgramResult, Response
 
 DISKS = {
     "MONDAY": {"starts": 300, "hours": 900, "label": "monday"},
@@ -56,6 +57,14 @@ def any_shelf(request, machine):
 def use(machine, disk, times=1):
     for _ in range(times):
         machine.use(disk, then=100)
+
+
+def swap_unnoticed(disk, other):
+    """The kernel sees no new device, so one simulated disk plays both."""
+    for fact in ("stated_serial", "starts", "hours", "reallocated"):
+        ours, theirs = getattr(disk, fact), getattr(other, fact)
+        setattr(disk, fact, theirs)
+        setattr(other, fact, ours)
 
 
 def stops_in_the_log(machine):
@@ -189,6 +198,46 @@ def test_a_disk_whose_serial_number_is_lost_on_the_way_is_not_stopped_until_it_i
     assert "health" not in [event["event"] for event in told]
 
 
+@pytest.mark.parametrize("busy_s", [1, 100, 1500])
+@pytest.mark.parametrize("replug", [True, False])
+def test_a_disk_that_cannot_be_read_while_it_is_busy_does_not_spin_on_the_last_disks_empty_budget(
+    machine, shelf, replug, busy_s
+):
+    last, new = shelf.take("MONDAY"), shelf.take("FRIDAY")
+    machine.config["cycles_per_day"] = 2
+    machine.start()
+    use(machine, shelf.put_in(last), 2)
+    machine.host.faults["IDENTIFY DEVICE"] = ProgramResult(None, "")
+    if replug:
+        disk = shelf.put_in(new, then=0)
+    else:
+        swap_unnoticed(disk := last, new)
+        machine.use(disk, then=disk.spin_up_s)
+    for _ in range(busy_s):
+        machine.use(disk, then=1)
+    machine.host.faults.clear()
+    machine.wait(100)
+    assert (machine.status(disk)["identity"], disk.spinning) == ("FRIDAY", False)
+
+
+def test_a_disk_that_never_answers_is_not_read_after_each_burst(machine, shelf, monkeypatch):
+    """Behind some bridges each reading ends in a timeout and a reset."""
+    disk, sent = shelf.take("MONDAY"), []
+    answer = disk.respond
+
+    def respond(command):
+        sent.append(command.name)
+        return Response(None) if command.name == "IDENTIFY DEVICE" else answer(command)
+
+    monkeypatch.setattr(disk, "respond", respond)
+    machine.config["policy"] = "never"
+    machine.start()
+    shelf.put_in(disk)
+    for _ in range(100):
+        machine.use(disk, then=20)
+    assert sent.count("IDENTIFY DEVICE") == 2 + 2000 // READ_EVERY_S  # the first, its repeat, and the routine ones
+
+
 def test_a_disk_that_is_found_at_low_rpm_is_not_stopped_before_it_is_read(machine, shelf):
     last, new = shelf.take("MONDAY"), shelf.take("FRIDAY", has_idle_c=True)
     machine.start()
@@ -242,25 +291,19 @@ def test_a_dock_that_stays_plugged_in_and_is_empty_for_a_while(machine, any_shel
 
 @pytest.mark.parametrize("first_read", ["works", "resets"])
 def test_a_swap_that_the_kernel_does_not_notice(machine, any_shelf, first_read):
-    """One simulated disk plays both. The new disk may answer its first request by saying that it was powered on."""
+    """The new disk may answer its first request by saying that it was powered on."""
     disk, other = any_shelf.take("MONDAY"), any_shelf.take("FRIDAY")
-
-    def swap():
-        for fact in ("stated_serial", "starts", "hours", "reallocated"):
-            ours, theirs = getattr(disk, fact), getattr(other, fact)
-            setattr(disk, fact, theirs)
-            setattr(other, fact, ours)
 
     machine.start()
     told = listen(machine)
     use(machine, any_shelf.put_in(disk), 2)
-    swap()
+    swap_unnoticed(disk, other)
     disk.first_read = first_read
     machine.use(disk, then=30)
     disk.first_read = "works"
     machine.wait(100)
     second = machine.status(disk)
-    swap()
+    swap_unnoticed(disk, other)
     use(machine, disk)
     first = machine.status(disk)
     assert (first["identity"], first["stops_total"], first["problem"], second["stops_total"]) == ("DOCK", 3, None, 1)
