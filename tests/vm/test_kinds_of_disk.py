@@ -89,10 +89,11 @@ def story(running_guest):
         others = [read_command(kind.path) for kind in KINDS if kind not in (*MOUNTED, *about_to_stop)]
         story.reads.append(guest.side_by_side(files + others))
 
-    def let_sleep():
+    def let_sleep(held=()):
         """The tests judge what came of it, so that one disk's fault does not hide how the others did."""
         deadline_s = time.time() + LATE_S
-        while (late := {kind for kind in awaited if not guest.record(kind).asleep}) and time.time() < deadline_s:
+        due = awaited.difference(held)
+        while (late := {kind for kind in due if not guest.record(kind).asleep}) and time.time() < deadline_s:
             time.sleep(1)
         awaited.difference_update(late)
         time.sleep(ASLEEP_S)
@@ -120,8 +121,7 @@ def story(running_guest):
     holds = [f"systemd-run --unit hold-{kind.serial} spinwise hold {kind.path} -- sleep infinity" for kind in held]
     guest.run("; ".join(["systemctl start spinwise", *holds]))
     read_all()
-    wait_for(lambda: all(guest.record(kind).asleep for kind in SOUND if not kind.trials), "the first stops")
-    time.sleep(ASLEEP_S)
+    let_sleep(held)
     guest.run("systemctl stop 'hold-*'")
     wait_for(lambda: all(len(guest.record(kind, story.began_s).times("stop")) > 1 for kind in tried), "the trials")
     for _ in range(PERIODS):
