@@ -134,7 +134,9 @@ class PowerProbe:
     def proceed(self, now: Now) -> None:
         """Begins the next task, once no command is under way."""
         if self._read_again_s is not None and now.s >= self._read_again_s and not (self.tasks or self._disk.sent):
-            self.tasks, self._read_again_s = (Task.READ,), None
+            # What prevented the last reading may have left a doubt whether the disk spins, which a query settles.
+            may_ask = questions.is_ready(self._disk) and questions.power_query(self._disk) is PowerQuery.RELIABLE
+            self.tasks, self._read_again_s = (Task.ASK, Task.READ) if may_ask else (Task.READ,), None
         while self.tasks and now.s >= self._next_task_s and not self._disk.sent and not self._foreign.run:
             task, self.tasks = self.tasks[0], self.tasks[1:]
             if task is Task.ASK:

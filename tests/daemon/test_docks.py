@@ -11,9 +11,10 @@ from spinwise.admin.log.history import read_histories
 from spinwise.admin.metrics import metrics_text
 from spinwise.daemon.core.power_probe import READ_EVERY_S
 from spinwise.daemon.host.interface import Signal
-from spinwise.daemon.host.simulated.firmware import JMICRON
+from spinwise.daemon.host.simulated.firmware import JMICRON, ata_cdb
 from spinwise.daemon.protocols.messages import ProgramResult, Response
 
+CHECK_POWER, STANDBY_NOW = ata_cdb(0xE5), ata_cdb(0xE0)
 DISKS = {
     "MONDAY": {"starts": 300, "hours": 900, "label": "monday"},
     "FRIDAY": {"starts": 2300, "hours": 7000, "reallocated": 8, "label": "friday"},
@@ -218,6 +219,34 @@ def test_a_disk_that_cannot_be_read_while_it_is_busy_does_not_spin_on_the_last_d
     machine.host.faults.clear()
     machine.wait(100)
     assert (machine.status(disk)["identity"], disk.spinning) == ("FRIDAY", False)
+
+
+def miss_a_reading_and_raise_a_doubt(machine, shelf, command, **facts):
+    """Without tracing, a command that comes with the last request may have been a stop."""
+    machine.untraced()
+    machine.config["cycles_per_day"] = 2
+    machine.start()
+    use(machine, shelf.put_in(shelf.take("MONDAY", **facts)), 2)
+    machine.host.faults["IDENTIFY DEVICE"] = ProgramResult(None, "")
+    disk = shelf.put_in(shelf.take("FRIDAY", **facts), then=0)
+    machine.use(disk, then=1)
+    machine.use(disk, then=1)
+    machine.host.faults.clear()
+    machine.host.use(disk)
+    disk.foreign(command, "hdparm")
+    machine.wait(100)
+    return disk
+
+
+def test_a_missed_reading_is_repeated_once_the_disk_has_said_that_it_spins(machine, shelf):
+    disk = miss_a_reading_and_raise_a_doubt(machine, shelf, CHECK_POWER)
+    assert (machine.status(disk)["identity"], disk.spinning) == ("FRIDAY", False)
+
+
+@pytest.mark.parametrize("facts", [{}, {"sense_format": "none"}, {"asking_wakes": "slowly"}])
+def test_the_repeat_of_a_missed_reading_wakes_no_disk(machine, shelf, facts):
+    disk = miss_a_reading_and_raise_a_doubt(machine, shelf, STANDBY_NOW, **facts)
+    assert (disk.spinning, disk.wakes) == (False, [])
 
 
 def test_a_disk_that_never_answers_is_not_read_after_each_burst(machine, shelf, monkeypatch):
