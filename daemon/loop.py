@@ -92,9 +92,12 @@ class Service:
     def run(self) -> None:
         """Runs until a signal ends the service."""
         with closing(self):
-            self.start()
-            while self.running:
-                self.turn()
+            try:
+                self.start()
+                while self.running:
+                    self.turn()
+            except OSError as error:  # The command would report this as bad input, after which systemd gives up.
+                raise SystemExit(f"Error: {error}") from error
 
     def start(self) -> None:
         self._handle(())

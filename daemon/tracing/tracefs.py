@@ -16,7 +16,7 @@ from typing import TypeVar
 from spinwise.daemon.host.linux import containers, helper, listings
 from spinwise.daemon.host.linux.kernel import kernel_version
 from spinwise.daemon.host.linux.mounts import own_mounts
-from spinwise.daemon.host.linux.topology import BLOCK, BTRFS, NUMBERS, attribute, stack_above
+from spinwise.daemon.host.linux.topology import BLOCK, BTRFS, NUMBERS, attribute, entries, stack_above, target_of
 from spinwise.daemon.protocols import scsi
 from spinwise.daemon.tracing import processes
 from spinwise.daemon.tracing.tracer import OURSELVES, WATCHER, Layers, Read, Sighting, Who
@@ -82,10 +82,11 @@ class Tracefs:
         stack = set(stack_above(name))
         # A partition's I/O is reported under its disk's number.
         whole = [BLOCK / above for above in stack - {name} if not (BLOCK / above / "partition").exists()]
-        tops = {attribute(folder / "dev") for folder in whole if not any(folder.glob("holders/*"))}
-        btrfs = [fs for fs in BTRFS.glob("*/bdi") if any((fs.parent / "devices" / above).exists() for above in stack)]
+        tops = {attribute(folder / "dev") for folder in whole if not entries(folder, "holders/*")}
+        caches = entries(BTRFS, "*/bdi")
+        btrfs = [fs for fs in caches if any((fs.parent / "devices" / above).exists() for above in stack)]
         disk = attribute(BLOCK / name / "dev")
-        return Layers(disk, frozenset(tops), frozenset({disk, *tops, *(fs.resolve().name for fs in btrfs)}))
+        return Layers(disk, frozenset(tops), frozenset({disk, *tops, *(target_of(fs).name for fs in btrfs)}))
 
     def read(self) -> list[Sighting]:
         requests, commands = map(_drained, self._pipes)
@@ -120,7 +121,7 @@ class Tracefs:
             events / "writeback/writeback_dirty_folio": in_cache,
         }
         if self.sees_commands:
-            found = ((key, path) for key in sorted(commanded) for path in (NUMBERS / key).glob("device/scsi_disk/*"))
+            found = ((key, path) for key in sorted(commanded) for path in entries(NUMBERS / key, "device/scsi_disk/*"))
             self._disks = {tuple(path.name.encode().split(b":")): key for key, path in found}
             # The filter leaves out the channel and the LUN, since it must fit in a page.
             to_disk = "||".join(f"host_no=={int(host)}&&id=={int(target)}" for host, _, target, _ in self._disks)

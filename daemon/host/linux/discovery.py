@@ -109,7 +109,7 @@ def _spindle_marks(disk: DiskInfo) -> set[str]:
         return set()
     name = Path(disk.device).name
     folder, ancestry, known = topology.BLOCK / name, _ancestry(name), udev_record(name)
-    holders = (attribute(holder / "dm/uuid") for holder in folder.glob("holders/*"))
+    holders = (attribute(holder / "dm/uuid") for holder in topology.entries(folder, "holders/*"))
     marks = {uuid for uuid in holders if uuid.startswith("mpath-")}
     behind_sas = any(part.startswith("end_device-") for part in ancestry)
     # Cheap SATA disks have been sold with one WWN for a whole batch, and only SAS gives a disk two paths.
@@ -200,7 +200,7 @@ def _page(name: str, code: str) -> bytes:
 
 
 def _ancestry(name: str) -> tuple[str, ...]:
-    return (topology.BLOCK / name).resolve().parts
+    return topology.target_of(topology.BLOCK / name).parts
 
 
 def _array_of(name: str) -> str | None:

@@ -159,7 +159,7 @@ def _is_removable(name: str) -> bool:
 
 
 def _device_of(name: str) -> Path:
-    return (topology.BLOCK / name / "device").resolve()
+    return topology.target_of(topology.BLOCK / name / "device")
 
 
 def _stop_switch_of(device: Path) -> Path:

@@ -1,5 +1,6 @@
 """How block devices stack: partitions, LUKS, LVM and md on top of disks, and file systems on top of those."""
 
+import glob
 import os
 import re
 import stat
@@ -26,6 +27,19 @@ def attribute(path: Path) -> str:
         return ""
 
 
+def entries(folder: Path, pattern: str) -> list[Path]:
+    """What matches under /sys. `Path.glob` would raise if a device went while its folder was being listed."""
+    return [folder / name for name in glob.glob(pattern, root_dir=folder)]
+
+
+def target_of(link: Path) -> Path:
+    """Where a link under /sys leads, or the link itself if its device has gone."""
+    try:
+        return link.resolve()
+    except OSError:
+        return link
+
+
 def block_devices() -> list[str]:
     return sorted(path.name for path in BLOCK.glob("*"))
 
@@ -48,20 +62,20 @@ def label_in(known: dict[str, str], key: str = "ID_FS_LABEL_ENC") -> str:
 
 
 def partitions(name: str) -> list[str]:
-    return [path.parent.name for path in (BLOCK / name).glob(f"{name}*/partition")]
+    return [path.parent.name for path in entries(BLOCK / name, f"{name}*/partition")]
 
 
 def stack_above(name: str) -> Iterator[str]:
     """The device, and every device that is built on it."""
     yield name
-    for above in (*partitions(name), *(path.name for path in (BLOCK / name).glob("holders/*"))):
+    for above in (*partitions(name), *(path.name for path in entries(BLOCK / name, "holders/*"))):
         yield from stack_above(above)
 
 
 def stack_in_use(name: str) -> Iterator[str]:
     """Like `stack_above`, but without an md array in which the device is only a spare, or has failed."""
     yield name
-    for above in (*partitions(name), *(path.name for path in (BLOCK / name).glob("holders/*"))):
+    for above in (*partitions(name), *(path.name for path in entries(BLOCK / name, "holders/*"))):
         role = BLOCK / above / f"md/dev-{name}"
         if attribute(role / "slot") != "none" and "faulty" not in attribute(role / "state"):
             yield from stack_in_use(above)
@@ -69,17 +83,17 @@ def stack_in_use(name: str) -> Iterator[str]:
 
 def is_lvm_raid(name: str) -> bool:
     """LVM builds a RAID or a mirror on hidden volumes, whose names no user's volume may have."""
-    return any(re.search(r"_[rm]image_\d+$", attribute(path)) for path in (BLOCK / name).glob("slaves/*/dm/name"))
+    return any(re.search(r"_[rm]image_\d+$", attribute(path)) for path in entries(BLOCK / name, "slaves/*/dm/name"))
 
 
 def parts_of(name: str) -> set[str]:
     """The devices that this one is built directly on."""
     if (BLOCK / name / "partition").exists():
-        return {(BLOCK / name).resolve().parent.name}
+        return {target_of(BLOCK / name).parent.name}
     if name.startswith("zd"):  # a ZFS volume, whose pool shows only in its link under /dev/zvol
         links = udev_record(name).get("DEVLINKS", "").split()
         return set().union(*(pool_members(link.split("/")[3]) for link in links if link.startswith("/dev/zvol/")))
-    return {path.name for path in (BLOCK / name).glob("slaves/*")}
+    return {path.name for path in entries(BLOCK / name, "slaves/*")}
 
 
 def disks_below(name: str) -> set[str]:
@@ -108,7 +122,7 @@ def pool_members(pool: str) -> set[str]:
 
 def with_siblings(names: set[str]) -> set[str]:
     """The given devices, and the other devices of the btrfs file systems that are mounted from them."""
-    members = ({member.name for member in devices.iterdir()} for devices in BTRFS.glob("*/devices"))
+    members = ({member.name for member in entries(devices, "*")} for devices in entries(BTRFS, "*/devices"))
     return names.union(*(each for each in members if each & names))
 
 
@@ -155,7 +169,7 @@ def array_at_work(name: str) -> bool:
     """Whether an md array or a btrfs file system on this disk is rebuilding, checking or rebalancing."""
     stack = set(stack_in_use(name))
     actions = [attribute(BLOCK / above / "md/sync_action") for above in stack]
-    for devices in BTRFS.glob("*/devices"):
+    for devices in entries(BTRFS, "*/devices"):
         if any((devices / above).exists() for above in stack):
             actions.append(attribute(devices.parent / "exclusive_operation"))
     return not {"", "idle", "frozen", "none", "balance paused"}.issuperset(actions)
@@ -169,8 +183,8 @@ def missing_members(name: str) -> int:
         # LVM puts a device of this name in the place of each disk that it lacks.
         if attribute(BLOCK / above / "dm/name"):
             missing += sum("-missing_" in attribute(BLOCK / part / "dm/name") for part in disks_below(above))
-        for member in BTRFS.glob(f"*/devices/{above}"):
-            missing += sum(attribute(flag) == "1" for flag in member.parents[1].glob("devinfo/*/missing"))
+        for member in entries(BTRFS, f"*/devices/{above}"):
+            missing += sum(attribute(flag) == "1" for flag in entries(member.parents[1], "devinfo/*/missing"))
         known = udev_record(above)
         if known.get("ID_FS_TYPE") == "zfs_member" and attribute(ZFS_POOLS / label_in(known) / "state") == "DEGRADED":
             missing += 1  # ZFS does not say there how many it lacks.
@@ -186,4 +200,4 @@ def is_mounted(name: str) -> bool:
 
 def _numbered(number: str) -> str | None:
     link = NUMBERS / number
-    return link.resolve().name if number and link.exists() else None
+    return target_of(link).name if number and link.exists() else None
