@@ -24,6 +24,7 @@ from emulated.spindle import Record, Spindle, keep_time
 from witness import EVENTS, read_trace
 
 PATIENCE_S = 420  # emulation on a busy host is slow, and only a failing test waits this long
+QUICK_STOP_S = 1.0  # the longest stop command within which the service overlooks a request
 PORTAL = "10.0.2.100"  # where the guest finds the disks that it logs in to
 MKFS = "mkfs.ext4 -qF -E lazy_itable_init=0,lazy_journal_init=0"  # or the kernel would go on writing for hours
 FROM_A_LOGIN = "systemd-run --quiet --scope --description=login"  # or `why` takes it for a part of the agent
@@ -177,9 +178,21 @@ class Guest:
         return Path(self.run(f"realpath -e {disk.path}")).name
 
     def read(self, disk):
-        """Returns when the read reached the disk."""
-        self.run(read_command(disk.path))
-        return self.times(disk, "read")[-1]
+        """Returns when the read reached the disk.
+
+        QEMU's disk needs no spin-up. The service takes a read that ends during a stop command for one that woke
+        nothing, as it would be on a real disk. So the read keeps clear of any stop, and is repeated if one came close.
+        """
+
+        def clear_from_s(at_s):
+            return max((stop_s + QUICK_STOP_S for stop_s in self.times(disk, "stop") if stop_s < at_s), default=0.0)
+
+        while True:
+            time.sleep(max(clear_from_s(time.time()) - time.time(), 0.0))
+            self.run(read_command(disk.path))
+            read_s = self.times(disk, "read")[-1]
+            if read_s >= clear_from_s(read_s):
+                return read_s
 
     def run_as(self, name, program, arguments):
         """Under a name and in a unit of its own."""
