@@ -16,7 +16,16 @@ from typing import TypeVar
 from spinwise.daemon.host.linux import containers, helper, listings
 from spinwise.daemon.host.linux.kernel import kernel_version
 from spinwise.daemon.host.linux.mounts import own_mounts
-from spinwise.daemon.host.linux.topology import BLOCK, BTRFS, NUMBERS, attribute, entries, stack_above, target_of
+from spinwise.daemon.host.linux.topology import (
+    BLOCK,
+    BTRFS,
+    NUMBERS,
+    attribute,
+    entries,
+    holders,
+    stack_above,
+    target_of,
+)
 from spinwise.daemon.protocols import scsi
 from spinwise.daemon.tracing import processes
 from spinwise.daemon.tracing.tracer import OURSELVES, WATCHER, Layers, Read, Sighting, Who
@@ -81,8 +90,8 @@ class Tracefs:
         name = Path(device).name
         stack = set(stack_above(name))
         # A partition's I/O is reported under its disk's number.
-        whole = [BLOCK / above for above in stack - {name} if not (BLOCK / above / "partition").exists()]
-        tops = {attribute(folder / "dev") for folder in whole if not entries(folder, "holders/*")}
+        whole = [above for above in stack - {name} if not (BLOCK / above / "partition").exists()]
+        tops = {attribute(BLOCK / above / "dev") for above in whole if not holders(above)}
         caches = entries(BTRFS, "*/bdi")
         btrfs = [fs for fs in caches if any((fs.parent / "devices" / above).exists() for above in stack)]
         disk = attribute(BLOCK / name / "dev")

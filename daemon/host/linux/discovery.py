@@ -109,8 +109,8 @@ def _spindle_marks(disk: DiskInfo) -> set[str]:
         return set()
     name = Path(disk.device).name
     folder, ancestry, known = topology.BLOCK / name, _ancestry(name), udev_record(name)
-    holders = (attribute(holder / "dm/uuid") for holder in topology.entries(folder, "holders/*"))
-    marks = {uuid for uuid in holders if uuid.startswith("mpath-")}
+    uuids = (attribute(topology.BLOCK / holder / "dm/uuid") for holder in topology.holders(name))
+    marks = {uuid for uuid in uuids if uuid.startswith("mpath-")}
     behind_sas = any(part.startswith("end_device-") for part in ancestry)
     # Cheap SATA disks have been sold with one WWN for a whole batch, and only SAS gives a disk two paths.
     if (behind_sas or disk.bus != "ata") and disk.identity.startswith(("0x", "naa.")):

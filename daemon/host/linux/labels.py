@@ -37,5 +37,4 @@ def _own_label(name: str) -> str:
 
 def _rank(name: str) -> tuple[bool, int, str]:
     """A file system comes before the array or LUKS volume beneath it, which may have a label too."""
-    folder = topology.BLOCK / name
-    return bool(topology.entries(folder, "holders/*")), -int(topology.attribute(folder / "size") or 0), name
+    return bool(topology.holders(name)), -int(topology.attribute(topology.BLOCK / name / "size") or 0), name

@@ -250,7 +250,7 @@ class Resolver:
             {
                 name
                 for name in topology.block_devices()
-                if name not in mounted and not topology.entries(topology.BLOCK / name, "holders/*")
+                if name not in mounted and not topology.holders(name)
                 if topology.udev_record(name).get("ID_FS_TYPE", "swap") != "swap"
             }
         )

@@ -65,17 +65,22 @@ def partitions(name: str) -> list[str]:
     return [path.parent.name for path in entries(BLOCK / name, f"{name}*/partition")]
 
 
+def holders(name: str) -> list[str]:
+    """The md and device-mapper devices that are built directly on this one."""
+    return [path.name for path in entries(BLOCK / name, "holders/*")]
+
+
 def stack_above(name: str) -> Iterator[str]:
     """The device, and every device that is built on it."""
     yield name
-    for above in (*partitions(name), *(path.name for path in entries(BLOCK / name, "holders/*"))):
+    for above in (*partitions(name), *holders(name)):
         yield from stack_above(above)
 
 
 def stack_in_use(name: str) -> Iterator[str]:
     """Like `stack_above`, but without an md array in which the device is only a spare, or has failed."""
     yield name
-    for above in (*partitions(name), *(path.name for path in entries(BLOCK / name, "holders/*"))):
+    for above in (*partitions(name), *holders(name)):
         role = BLOCK / above / f"md/dev-{name}"
         if attribute(role / "slot") != "none" and "faulty" not in attribute(role / "state"):
             yield from stack_in_use(above)
