@@ -64,7 +64,7 @@ def chroot_of(suite):
     packages = ["systemd", "udev", "hdparm", "passwd", "sudo", "make", "python3-venv", "pipx", "man-db", "procps"]
     packages += [] if suite == BOOKWORM else _system_libraries()
     add_alice = 'chroot "$1" useradd -m alice && echo "alice ALL = NOPASSWD: ALL" > "$1/etc/sudoers.d/alice"'
-    command = ["mmdebstrap", "--quiet", "--variant=apt", f"--include={','.join(packages)}", "--skip=cleanup/apt/lists"]
+    command = ["mmdebstrap", "--variant=apt", f"--include={','.join(packages)}", "--skip=cleanup/apt/lists"]
     command += ['--aptopt=Acquire::Check-Valid-Until "false"', "--dpkgopt=force-unsafe-io"]
     command += [f"--customize-hook={add_alice}", suite]
 
