@@ -108,7 +108,7 @@ def _spindle_marks(disk: DiskInfo) -> set[str]:
     if disk.bus not in ("ata", "sas", "scsi"):
         return set()
     name = Path(disk.device).name
-    folder, ancestry, known = topology.BLOCK / name, _ancestry(name), udev_record(name)
+    ancestry, known = _ancestry(name), udev_record(name)
     uuids = (attribute(topology.BLOCK / holder / "dm/uuid") for holder in topology.holders(name))
     marks = {uuid for uuid in uuids if uuid.startswith("mpath-")}
     behind_sas = any(part.startswith("end_device-") for part in ancestry)
