@@ -15,7 +15,7 @@ LONGEST_ANSWER_S = 5.0  # a service that hangs must not keep a command from runn
 
 
 class NotRunning(BadInput):
-    """Nothing listens on the socket."""
+    """Nothing listens on the socket, or the service is too slow to answer."""
 
 
 class Forbidden(BadInput):
@@ -23,7 +23,7 @@ class Forbidden(BadInput):
 
 
 def not_running(path: Path) -> NotRunning:
-    return NotRunning(f"the service is not running (nothing answers at {path})")
+    return NotRunning(f"the service is not running, or does not answer at {path}")
 
 
 def give(
