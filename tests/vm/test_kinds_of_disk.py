@@ -89,10 +89,10 @@ def story(running_guest):
         others = [read_command(kind.path) for kind in KINDS if kind not in (*MOUNTED, *about_to_stop)]
         story.reads.append(guest.side_by_side(files + others))
 
-    def let_sleep(held=()):
+    def let_sleep(postponed=()):
         """The tests judge what came of it, so that one disk's fault does not hide how the others did."""
         deadline_s = time.time() + LATE_S
-        due = awaited.difference(held)
+        due = awaited.difference(postponed)
         while (late := {kind for kind in due if not guest.record(kind).asleep}) and time.time() < deadline_s:
             time.sleep(1)
         awaited.difference_update(late)
@@ -113,16 +113,18 @@ def story(running_guest):
     guest.run("ls /mnt/*; sync; udevadm settle")
     guest.side_by_side(f"smartctl --test long {kind.path}" for kind in SELF_TESTING)
     # Nothing but the timeout is set, except that QEMU's disk cannot be asked.
-    guest.write(CONFIG, f'policy = "fixed:{TIMEOUT_S}"\nmin_timeout_s = {TIMEOUT_S}\n' + table(ATA, TIMEOUT_S))
-    story = Story(time.time())
-    tried = [kind for kind in SOUND if kind.trials]
+    settings = f'policy = "fixed:{TIMEOUT_S}"\nmin_timeout_s = {TIMEOUT_S}\n' + table(ATA, TIMEOUT_S)
     # The first stops of so many disks take all of an emulated processor. A trial is timed, so it comes after them.
-    held = [kind for kind in (*SOUND, *RESTLESS) if kind.trials]
-    holds = [f"systemd-run --unit hold-{kind.serial} spinwise hold {kind.path} -- sleep infinity" for kind in held]
-    guest.run("; ".join(["systemctl start spinwise", *holds]))
+    postponed = [kind for kind in (*SOUND, *RESTLESS) if kind.trials]
+    guest.write(CONFIG, settings + "".join(table(kind, TIMEOUT_S, policy="never") for kind in postponed))
+    story = Story(time.time())
+    guest.run("systemctl start spinwise")
     read_all()
-    let_sleep(held)
-    guest.run("systemctl stop 'hold-*'")
+    let_sleep(postponed)
+    assert not any(guest.record(kind, story.began_s).times("stop") for kind in postponed)
+    guest.write(CONFIG, settings)
+    guest.run("systemctl reload spinwise")
+    tried = [kind for kind in SOUND if kind.trials]
     wait_for(lambda: all(len(guest.record(kind, story.began_s).times("stop")) > 1 for kind in tried), "the trials")
     for _ in range(PERIODS):
         let_sleep()
