@@ -83,8 +83,10 @@ def test_a_pool_that_a_container_scans_under_memory_pressure_sleeps_after_the_fi
     undo(f"""podman rm -ft0 scanner; umount /srv/pool /mnt/first /mnt/second; cryptsetup close vault
         wipefs -aq {FIRST.path} {SECOND.path}; rm -rf /etc/spinwise/fixes /etc/spinwise/spinwise.conf.d""")
     undo("rm -f /dev/shm/ballast")
+    started_s = time.time()
     service.start(*(table(kind, TIMEOUT_S, cycles_per_day="unlimited", break_even_s=2) for kind in DISKS))
     guest.side_by_side(read_command(kind.path) for kind in DISKS)
+    wait_for(lambda: len(guest.record(SECOND, started_s).times("stop")) > 1, "the trial, and then the first real stop")
 
     def measure(phase, scans, lets_them_sleep=True):
         guest.run(f"{BALLAST}; {HUNGRY}")
