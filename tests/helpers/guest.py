@@ -147,6 +147,10 @@ class Guest:
     def record(self, kind, since_s=0.0, until_s=None):
         return Record(self.folder / f"{kind.serial}.record", since_s, until_s)
 
+    def wait_past_trial(self, kind, since_s):
+        """Until the first stop that leaves the disk asleep. A trial wakes the disk again at once."""
+        wait_for(lambda: len(self.record(kind, since_s).times("stop")) > kind.trials, f"a real stop of {kind.serial}")
+
     def forget_settings(self, kind):
         """The disk loses those that it has not saved, as when its power is cut."""
         (asked := self.folder / f"{kind.serial}.forget").touch()

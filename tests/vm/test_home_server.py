@@ -150,7 +150,7 @@ def test_a_log_on_the_managed_disk_never_wakes_it_and_loses_nothing_in_a_clean_s
     began_s = time.time()
     service.start(table(DISK, 10), table(OTHER))
     guest.run(read_command(OTHER.path))
-    wait_for(lambda: len(guest.record(OTHER, began_s).times("stop")) >= 2, "the trial, and then the first real stop")
+    guest.wait_past_trial(OTHER, began_s)
     guest.side_by_side(read_command(kind.path) for kind in (DISK, OTHER))
     asleep_s = see_asleep(guest, service, DISK)
     writes_s = guest.record(DISK).commands("write")

@@ -124,8 +124,9 @@ def story(running_guest):
     assert not any(guest.record(kind, story.began_s).times("stop") for kind in postponed)
     guest.write(CONFIG, settings)
     guest.run("systemctl reload spinwise")
-    tried = [kind for kind in SOUND if kind.trials]
-    wait_for(lambda: all(len(guest.record(kind, story.began_s).times("stop")) > 1 for kind in tried), "the trials")
+    for kind in SOUND:
+        if kind.trials:
+            guest.wait_past_trial(kind, story.began_s)
     for _ in range(PERIODS):
         let_sleep()
         read_all()

@@ -86,7 +86,7 @@ def test_a_pool_that_a_container_scans_under_memory_pressure_sleeps_after_the_fi
     started_s = time.time()
     service.start(*(table(kind, TIMEOUT_S, cycles_per_day="unlimited", break_even_s=2) for kind in DISKS))
     guest.side_by_side(read_command(kind.path) for kind in DISKS)
-    wait_for(lambda: len(guest.record(SECOND, started_s).times("stop")) > 1, "the trial, and then the first real stop")
+    guest.wait_past_trial(SECOND, started_s)
 
     def measure(phase, scans, lets_them_sleep=True):
         guest.run(f"{BALLAST}; {HUNGRY}")
