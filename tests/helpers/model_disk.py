@@ -85,6 +85,7 @@ class ModelDisk:
         def end():
             self.reads, self.in_flight, self._requested_s = self.reads + 1, self.in_flight - 1, self._clock.now_s
             self.waited_ms += round(1000 * (self._clock.now_s - began_s))
+            self._used_s = self._clock.now_s  # A standby timer does not run while the disk is at work.
 
         self._enqueue(lambda: self._need_platters(by) + takes_s, end)
 
