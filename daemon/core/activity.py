@@ -10,8 +10,8 @@ from spinwise.daemon.core.power import Evidence
 from spinwise.daemon.core.self_test import SelfTestWatch
 from spinwise.daemon.core.wake_check import WakeCheck
 from spinwise.daemon.host.counters import Commands, Sample, Stat
-from spinwise.daemon.protocols.exchanges import Ask
-from spinwise.daemon.protocols.kinds import RUNTIME_PM
+from spinwise.daemon.protocols.exchanges import Ask, Change
+from spinwise.daemon.protocols.kinds import RUNTIME_PM, Kernel
 
 LOOK_S = 1.05  # Looks are a little over a second apart, so that one look with no request shows an idle period.
 SOON_S = 0.3  # The next look comes this soon while commands run, or a traced request is on its way to the counters.
@@ -50,7 +50,7 @@ class Activity:
         disk.end_exchange()
         disk.take_commands(sample.commands)
         for_requests = request_commands(sent.counters, sample.counters)
-        self._self_test.expect_commands(ours.sent if ours else max(counted.sent - for_requests, 0))
+        self._account_for(sent, ours, max(counted.sent - for_requests, 0), now)
         if ours:
             # Only a power query is sent to a sleeping disk, so only that can have waited behind a waking command.
             is_query = isinstance(sent.exchange, Ask)
@@ -70,6 +70,14 @@ class Activity:
             disk.observe(Evidence.MAY_HAVE_STOPPED, now)
         if (others_came or unended(counted) > 0) and not sample.counters.in_flight:
             self._foreign.on_commands_beside_ours(max(unended(counted), 0), sent.at_s, now)
+
+    def _account_for(self, sent: Sent, ours: Commands | None, counted: int, now: Now) -> None:
+        """Tells the self-test watch how many of the commands that came during an exchange were the service's own."""
+        self._self_test.expect_commands(ours.sent if ours else counted)
+        if ours is None and isinstance(sent.exchange, Change) and not self._disk.around.traced:
+            usual = 2 if Kernel.SUSPEND in sent.exchange.messages else 1  # Runtime PM flushes the disk's cache first.
+            if counted > usual:
+                self._self_test.on_extra_commands_in_stop(now.s)
 
     def on_resumed(self, sample: Sample, now: Now) -> None:
         """The machine has resumed. What the counters show may be from before the suspend, so it proves nothing."""
@@ -114,8 +122,8 @@ class Activity:
         after_s, by_s, start_wait_s = now.looked_s, now.s, 0.0
         if self._foreign.run and (run := self._foreign.on_counters(before, now)).waited_s:
             after_s, by_s, start_wait_s = run.since_s, run.first_s, run.waited_s
-        self._foreign.forget()
         self._date_use(before, change, now)
+        self._foreign.forget()
         disk.count_request(is_use=change.read_sectors > (WRITE_BACK_SECTORS if change.writes else 0))
         is_stuck = before.counters.in_flight and not change.completed
         if questions.is_resting(disk) and not is_stuck:
@@ -134,7 +142,9 @@ class Activity:
         # A stop waits behind the requests that are in flight, so only a request that begins later can undo it.
         none_has_begun = change.completed + change.in_flight <= before.counters.in_flight
         stop_may_be_last = none_has_begun and disk.spindle.used_s is None
-        if stop_may_be_last or self._has_unseen_commands(before):
+        # The trace is also read between two looks, so it can show a stop before the counters show an earlier request.
+        has_just_had_stop = self._foreign.run is not None and self._foreign.run.ends_with_stop
+        if stop_may_be_last or has_just_had_stop or self._has_unseen_commands(before):
             disk.observe(Evidence.MAY_HAVE_STOPPED, now)
         elif change.in_flight or now.s - now.looked_s < PROMPT_S:
             disk.observe(Evidence.REQUEST_DATED, now)

@@ -39,5 +39,5 @@ class Member:
         action = action_of(seen.cdb)
         self.foreign.on_traced_command(seen, action, now)
         self.self_test.on_traced_command(seen, action, now)
-        if seen.ok and action in CHANGES_SETTINGS:
+        if seen.ok is not False and action in CHANGES_SETTINGS:  # A request could bring a reading before it has ended.
             self.probe.on_setting_changed(now.s)

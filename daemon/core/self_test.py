@@ -29,18 +29,22 @@ class SelfTestWatch:
         self._last_reading = SelfTest.NONE
         self.unanswered = 0  # how many readings in a row have got no clear answer, or could not be made
         self._suspected_since_reading = False  # Another program may have begun a test since a reading was sent.
+        self._unclear_until_s: float | None = None  # A test may have begun during a stop, and could last until then.
         self._counted = disk.sample  # the counters when commands were last set against requests
 
     def status(self, now_s: float) -> SelfTest:
         until_s = self._disk.quirks.self_test_until_s
         if self._last_reading is SelfTest.NONE and until_s is not None and now_s < until_s:
             return SelfTest.SUSPECTED
+        if self._last_reading is SelfTest.NONE and self._unclear_until_s is not None and now_s < self._unclear_until_s:
+            return SelfTest.NO_ANSWER
         return self._last_reading
 
     @property
     def needs_reading(self) -> bool:
         """True if no reading has yet shown whether a self-test is running."""
-        return self._last_reading is SelfTest.NO_ANSWER or self._disk.quirks.self_test_until_s is not None
+        may_have_begun = self._disk.quirks.self_test_until_s is not None or self._unclear_until_s is not None
+        return self._last_reading is SelfTest.NO_ANSWER or may_have_begun
 
     def on_reading_sent(self) -> None:
         self._suspected_since_reading = False
@@ -49,12 +53,19 @@ class SelfTestWatch:
         """Nothing is known yet, but the disk is not at fault."""
         self._last_reading = SelfTest.NO_ANSWER
 
+    def on_extra_commands_in_stop(self, now_s: float) -> None:
+        """Another program may have begun a test, or hdparm may have needed several commands for this bridge.
+
+        The second would recur at every stop. So any clear reading ends the doubt, even one that cannot show a test.
+        """
+        self._unclear_until_s = now_s + LONGEST_SELF_TEST_S
+
     def on_no_answer(self) -> None:
         self._last_reading, self.unanswered = SelfTest.NO_ANSWER, self.unanswered + 1
 
     def on_reading(self, reading: Reading, is_latest_news: bool, now: Now) -> None:
         """`is_latest_news` is False if another program has sent a command since, which may have begun a test."""
-        self.unanswered, stuck_s = 0, None
+        self.unanswered, self._unclear_until_s, stuck_s = 0, None, None
         if reading.get("self_test_left") == 0:  # After a test, some old disks say for ever that it is about to end.
             stuck_s = self._disk.quirks.self_test_stuck_s or now.s + STUCK_AFTER_S
         running = reading.get("self_testing") and (stuck_s is None or now.s < stuck_s)

@@ -5,9 +5,11 @@ import itertools
 
 import pytest
 from disks import MUTE, SAS, UAS, listen, periods, wakers
-from machine import check_replay
+from machine import DAY_S, check_replay
 
 from spinwise.daemon import sending
+from spinwise.daemon.core.events import Sync
+from spinwise.daemon.core.power_probe import READ_EVERY_S
 from spinwise.daemon.host.simulated import firmware
 from spinwise.daemon.host.simulated.world import SimulatedPort
 from spinwise.daemon.log import spool
@@ -49,6 +51,28 @@ def test_a_self_test_that_begins_just_before_the_last_check_is_not_aborted(eithe
     machine.use(disk, then=100)
     assert disk.self_testing
     assert disk.harm == []
+
+
+def test_a_self_test_that_begins_before_hdparm_has_ended_is_not_aborted_by_the_next_stop(either):
+    machine, disk = either, either.disk(**MUTE)
+    run = machine.host.run
+
+    def and_then_a_test(arguments):
+        result = run(arguments)
+        if "-y" in arguments:
+            machine.host.run = run
+            disk.foreign(firmware.ata_cdb(0xB0, 0xD4, lba=2), "smartd")
+        return result
+
+    machine.host.run = and_then_a_test
+    machine.start()
+    machine.use(disk, then=200)
+    assert disk.self_testing
+    machine.use(disk, then=600)
+    assert (disk.self_testing, disk.harm) == (True, [])
+    machine.wait(2 * DAY_S)  # No request has had to wait, so nothing shows that the disk may be read.
+    machine.use(disk, then=700)
+    assert (disk.spinning, disk.harm) == (False, [])
 
 
 def test_an_untraced_write_while_xfs_settles_is_followed_by_the_minimum_timeout(machine):
@@ -365,6 +389,36 @@ def test_no_reading_comes_between_the_commands_of_a_script_that_sets_a_timer_and
     machine.wait(20)
     assert {name for _, name in disk.received[before:]} == {"CHECK POWER MODE"}
     assert machine.status(disk)["state"] == "standby"
+
+
+def test_a_request_that_comes_while_a_script_is_setting_a_timer_brings_no_reading(machine):
+    disk = machine.disk()
+    machine.config["policy"] = "never"
+    machine.start()
+    machine.use(disk, then=READ_EVERY_S + 100)
+    before = len(disk.received)
+    disk.on_command(firmware.ata_cdb(0xE3, count=241), "hdparm", None)  # The command is sent, and has not ended.
+    machine.use(disk, then=2)
+    assert {name for _, name in disk.received[before:]} <= {"CHECK POWER MODE"}
+
+
+def test_a_request_that_the_counters_show_after_the_trace_has_shown_a_later_stop_is_no_sign_of_spinning(machine):
+    disk = machine.disk(**MUTE)
+    machine.config |= {"policy": "fixed:10", "min_timeout_s": 10}
+    machine.start()
+    result_of = machine.service._sender.result_of
+
+    def after_a_short_job(managed, effect, job):
+        if isinstance(effect, Sync):
+            machine.service._sender.result_of = result_of
+            machine.host.use(disk)
+            disk.foreign(firmware.ata_cdb(0xE0), "hdparm")
+        return result_of(managed, effect, job)
+
+    machine.service._sender.result_of = after_a_short_job
+    machine.use(disk, then=300)
+    assert machine.service._sender.result_of == result_of
+    assert (disk.spinning, disk.wakes) == (False, [])
 
 
 def test_a_stop_that_the_counters_show_before_the_trace_does_is_not_undone_by_a_reading(machine):
