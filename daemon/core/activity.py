@@ -48,7 +48,9 @@ class Activity:
         before = disk.sample
         counted = sample.commands.since(before.commands)
         disk.end_exchange()
-        disk.take_commands(sample.commands)
+        # A request that no look has shown yet keeps its command for that look, or it would seem to have failed.
+        unseen = min(sample.counters.since(before.counters).completed, counted.done)
+        disk.take_commands(sample.commands.plus(Commands(sent=-unseen, done=-unseen)))
         for_requests = request_commands(sent.counters, sample.counters)
         self._account_for(sent, ours, max(counted.sent - for_requests, 0), now)
         if ours:

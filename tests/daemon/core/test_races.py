@@ -75,6 +75,28 @@ def test_a_self_test_that_begins_before_hdparm_has_ended_is_not_aborted_by_the_n
     assert (disk.spinning, disk.harm) == (False, [])
 
 
+def test_a_request_that_is_served_before_hdparm_has_ended_is_not_taken_to_have_failed(either):
+    machine, disk = either, either.disk(spin_up_s=0.1)
+    machine.start()
+    result_of = machine.service._sender.result_of
+
+    def after_a_request(managed, effect, job):
+        if isinstance(getattr(effect, "exchange", None), Change):
+            machine.service._sender.result_of = result_of
+            machine.host.time_s += 1
+            machine.host.use(disk)
+            machine.host.time_s += 1
+        return result_of(managed, effect, job)
+
+    machine.service._sender.result_of = after_a_request
+    machine.use(disk, then=1)
+    while not disk.wakes:
+        machine.wait(0.1)
+    disk.command(erred=True)  # The kernel counts the answer to a power check as an error.
+    machine.use(disk, then=200)
+    assert (machine.status(disk)["problem"], len(disk.stops_s)) == (None, 2)
+
+
 def test_an_untraced_write_while_xfs_settles_is_followed_by_the_minimum_timeout(machine):
     machine.untraced()
     disk = machine.disk(xfs=True)
